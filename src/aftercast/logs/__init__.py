@@ -1,0 +1,26 @@
+"""From files of past decisions to one validated column store."""
+
+from aftercast.logs.actions import Actions, ContinuousActions, DiscreteActions
+from aftercast.logs.observations import Observations, ObservationSchema
+from aftercast.logs.reading import read_logs, read_rows
+from aftercast.logs.roles import Roles
+from aftercast.logs.schema import Schema
+from aftercast.logs.store import Logs
+from aftercast.logs.wording import option, printable
+from aftercast.logs.writing import write_table
+
+__all__ = [
+    "Actions",
+    "ContinuousActions",
+    "DiscreteActions",
+    "Logs",
+    "ObservationSchema",
+    "Observations",
+    "Roles",
+    "Schema",
+    "option",
+    "printable",
+    "read_logs",
+    "read_rows",
+    "write_table",
+]

@@ -1,0 +1,172 @@
+"""Finds the files that a source names, and the reader for each."""
+
+import glob
+import os
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from aftercast.errors import InputError
+from aftercast.logs.formats.arrays import read_hdf5, read_npz
+from aftercast.logs.formats.memory import from_memory, is_table, unnested
+from aftercast.logs.formats.minari import find_dataset, read_minari
+from aftercast.logs.formats.sheets import read_delimited, read_workbook
+from aftercast.logs.formats.text import COMPRESSIONS, read_json
+from aftercast.logs.roles import Roles
+from aftercast.logs.table import Table, decoding
+from aftercast.logs.wording import listed, printable, quoted
+
+# Above this many cells a Parquet file is read a column at a time.
+_LARGE_CELLS = 20_000_000
+
+
+def _read_parquet(path: Path, roles: Roles) -> Table:
+    # An absolute path is never taken for a URL.
+    return Table(printable(path), unnested(pl.scan_parquet(path.absolute(), glob=False)))
+
+
+_READERS: dict[str, Callable[[Path, Roles], Table]] = {
+    suffix: reader
+    for reader, suffixes in {
+        read_delimited: ".csv .tsv .txt",
+        _read_parquet: ".parquet .pq",
+        read_json: ".jsonl .ndjson .json",
+        read_workbook: ".xlsx .xlsm .xls .ods",
+        read_hdf5: ".hdf5 .h5",
+        read_npz: ".npz",
+    }.items()
+    for suffix in suffixes.split()
+}
+_PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+
+
+def open_table(source: Any, roles: Roles) -> Table:
+    if is_table(source):
+        table = from_memory(source, "the table")
+    elif isinstance(source, str | os.PathLike):
+        with decoding(printable(source)):
+            table = _open_path(Path(source).expanduser(), roles)
+            if (
+                isinstance(table.frame, pl.LazyFrame)
+                and table.height * len(table.names) < _LARGE_CELLS
+            ):
+                table = replace(table, frame=table.frame.collect())
+    else:
+        raise InputError(
+            f"Logs cannot be read from a {type(source).__name__}. Pass a path, a Minari id, a "
+            "DataFrame or a dict of arrays."
+        )
+    return replace(table, decimal=roles.decimal, implied={**_layout(table), **table.implied})
+
+
+def _layout(table: Table) -> dict[str, str]:
+    """Roles that RLlib's and LeRobot's tables define beyond the conventional names."""
+    if {"episode_index", "frame_index"} <= table.types.keys():
+        return {"time": "frame_index"}
+    # For continuous actions, RLlib's `action_prob` is a density.
+    if {"eps_id", "actions", "action_prob"} <= table.types.keys() and table.types[
+        "actions"
+    ].is_integer():
+        return {"propensity": "action_prob"}
+    return {}
+
+
+def _open_path(path: Path, roles: Roles) -> Table:
+    source = printable(path)
+    if path.exists() and not path.is_dir():
+        return _read_file(path, roles)
+    if dataset := find_dataset(path):
+        return read_minari(dataset, source)
+    if path.is_dir():
+        # LeRobot keeps other tables beside its steps.
+        files = _shards(path / "data" if (path / "meta" / "info.json").is_file() else path)
+    else:
+        files = [
+            file for name in glob.glob(str(path), recursive=True) if (file := Path(name)).is_file()
+        ]  # noqa: PTH207
+    if not files:
+        hint = f" If it is a Minari id, first run: minari download {source}"
+        raise InputError(
+            f"{source}: there is no such file." + (hint if re.search(r"-v\d+$", source) else "")
+        )
+    # By number, so that part-10 follows part-9.
+    files.sort(
+        key=lambda f: [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", str(f)))]
+    )
+    return _joined(source, files, [_read_file(file, roles) for file in files], roles)
+
+
+def _suffix(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def _read_file(path: Path, roles: Roles) -> Table:
+    source, suffix = printable(path), _suffix(path)
+    if suffix in _PICKLES:
+        raise InputError(
+            f"{source} is pickled, and is never loaded because it can run code. If you trust it, "
+            "load it yourself and pass the DataFrame or the dict of arrays."
+        )
+    if suffix not in _READERS:
+        raise InputError(f"{source}: its name must end in one of {', '.join(_READERS)}.")
+    with decoding(source):
+        return _READERS[suffix](path, roles)
+
+
+def _shards(folder: Path) -> list[Path]:
+    """The tables in a folder and below it. Names that start like `_SUCCESS` mark bookkeeping."""
+    found: dict[Any, list[Path]] = {}
+    for file in sorted(folder.rglob("*")):
+        hidden = any(part.startswith((".", "_", "~$")) for part in file.relative_to(folder).parts)
+        if file.is_file() and not hidden and _suffix(file) in _READERS.keys() - {".txt"}:
+            found.setdefault(_READERS[_suffix(file)], []).append(file)
+    if len(found) != 1:
+        examples = [str(files[0].relative_to(folder)) for files in found.values()]
+        raise InputError(
+            f"{printable(folder)} holds "
+            + (f"several kinds of file, such as {listed(examples)}" if found else "no table")
+            + f". Name a file, or several with a glob like {quoted(str(folder / '*.csv'))}."
+        )
+    return found.popitem()[1]
+
+
+def _joined(source: str, files: list[Path], tables: list[Table], roles: Roles) -> Table:
+    """Shards end to end. The column `file` is added if it is named as the episode or group."""
+    pairs = [(f, t) for f, t in zip(files, tables, strict=True) if t.height] or [
+        (files[0], tables[0])
+    ]
+    first, frames = pairs[0][1], []
+    for file, table in pairs:
+        names = [table.require(name, f"as there is in {first.source}") for name in first.names]
+        for name in set(table.names) - set(names):
+            first.require(name, f"as there is in {table.source}")
+        frame = (table.frame if table.order is None else table.select(table.names)).lazy()
+        frame = frame.rename(dict(zip(names, first.names, strict=True))).select(
+            pl.selectors.by_name(first.names)
+        )
+        if "file" in (*roles.episode, roles.group) and not first.find("file"):
+            frame = frame.with_columns(
+                file=pl.lit(os.path.relpath(file, os.path.commonpath([f.parent for f in files])))
+            )
+        frames.append(frame)
+    starts = [0, *accumulate(table.height for _, table in pairs)]
+
+    def locate(row: int) -> str:
+        shard = bisect_right(starts, row) - 1
+        return pairs[shard][1].place(row - starts[shard])
+
+    return replace(
+        first,
+        source=source,
+        frame=pl.concat(frames, how="vertical_relaxed"),
+        locate=locate,
+        order=None,
+        point_is_decimal=all(table.point_is_decimal for table in tables),
+        notes=[note for table in tables for note in table.notes],
+    )

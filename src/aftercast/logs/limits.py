@@ -1,0 +1,10 @@
+"""Sizes past which logs are refused. Each is far beyond real use, and so points at a mistake."""
+
+COLUMNS = 50_000
+OBSERVED_VALUES = 20_000
+CATEGORIES = 100_000
+ACTIONS = 10_000
+# Rows and their next observations share one int32 index.
+ROWS = 1_000_000_000
+# Sums of squares must stay finite in float32.
+MAGNITUDE = 1e15

@@ -1,0 +1,179 @@
+"""What was known before each decision, as arrays, and the description that makes them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from aftercast.logs import limits
+from aftercast.logs.columns import Column
+from aftercast.logs.spelling import Label, label_key
+from aftercast.logs.wording import option
+
+_DATE = r"^\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}\b"
+_QUANTITY = r"^\s*[-(]?\p{Sc}? ?-?\d[\d.,]* ?[\p{Sc}%°)\p{L}/-]{0,6}\s*$"
+# What `lz4(pickle(array))` starts with in Base64, which is how RLlib packs observations.
+_PACKED = "BCJNG"
+
+
+class Observations(NamedTuple):
+    numbers: NDArray[np.float32]
+    """(rows, numbers), in the logs' units; NaN where missing."""
+    codes: NDArray[np.int32]
+    """(rows, categorical columns); 0 is a category that the logs never showed."""
+    allowed: NDArray[np.bool_] | None = None
+    """(rows, actions)."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One observed column: a number, a list of `width` numbers, or one of `categories`."""
+
+    name: str
+    width: int | None = None
+    categories: tuple[Label, ...] | None = None
+    may_be_missing: bool = False
+    """Among categories, "missing" is then one more, after the last."""
+
+    @classmethod
+    def infer(cls, name: str, column: Column, categorical: bool) -> tuple["Feature", NDArray[Any]]:
+        """The description of a column of the logs, and its values."""
+        column = column if categorical else column.items()
+        if not categorical and (column.width or column.kind != "text"):
+            numbers = _numbers(column)
+            return cls(name, column.width, None, bool(np.isnan(numbers).any())), numbers
+        _check_categories(column, categorical)
+        labels, codes = column.labels()
+        feature = cls(name, None, tuple(labels), bool((codes < 0).any()))
+        return feature, np.where(codes < 0, len(labels), codes)[:, None] + np.int32(1)
+
+    @cached_property
+    def codes(self) -> dict[str | None, int]:
+        keys = [*map(label_key, self.categories or ()), None]
+        return {key: code for code, key in enumerate(keys, 1)}
+
+    def encode(self, column: Column) -> NDArray[Any]:
+        """(rows, width) numbers or (rows, 1) codes."""
+        values: NDArray[Any]
+        if self.categories is not None:
+            values = column.lookup(self.codes, default=0)[:, None]
+        else:
+            column = column.items() if self.width or column.cells.dtype.is_nested() else column
+            if not column.cells.count():
+                return np.full((column.table.height, self.width or 1), np.nan, np.float32)
+            if (column.width or 1) != (self.width or 1):
+                raise column.error(f"has {column.width or 1} values a row, not {self.width or 1}.")
+            values = _numbers(column)
+        return values
+
+    def missing(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.asarray(
+            np.isnan(values) if self.categories is None else values == self.codes[None]
+        )
+
+    def decode(self, values: NDArray[Any]) -> pl.Series:
+        if self.categories is not None:
+            return pl.Series(self.name, [None, *self.categories, None]).gather(values[:, 0])
+        if self.width:
+            return pl.Series(self.name, np.ascontiguousarray(values))
+        return pl.Series(self.name, values[:, 0], nan_to_null=True)
+
+
+@dataclass(frozen=True)
+class ObservationSchema:
+    features: tuple[Feature, ...]
+
+    @cached_property
+    def number_names(self) -> tuple[str, ...]:
+        numeric = (f for f in self.features if f.categories is None)
+        return tuple(name for f in numeric for name in part_names(f.name, f.width))
+
+    @cached_property
+    def may_be_missing(self) -> tuple[bool, ...]:
+        numeric = (f for f in self.features if f.categories is None)
+        return tuple(f.may_be_missing for f in numeric for _ in range(f.width or 1))
+
+    @cached_property
+    def category_names(self) -> tuple[str, ...]:
+        return tuple(f.name for f in self.features if f.categories is not None)
+
+    @cached_property
+    def category_sizes(self) -> tuple[int, ...]:
+        categorical = (f for f in self.features if f.categories is not None)
+        return tuple(1 + len(f.categories or ()) + f.may_be_missing for f in categorical)
+
+    def join(self, values: Sequence[NDArray[Any]], rows: int) -> Observations:
+        """Each feature's values side by side."""
+        numbers = np.empty((rows, len(self.number_names)), np.float32)
+        codes = np.empty((rows, len(self.category_names)), np.int32)
+        for joined in numbers, codes:
+            parts = [part for part in values if part.dtype == joined.dtype]
+            # A block at a time, so that the columns interleave within the cache.
+            for start in range(0, rows if parts else 0, 8192):
+                block = slice(start, start + 8192)
+                np.concatenate([part[block] for part in parts], axis=1, out=joined[block])
+        return Observations(numbers, codes)
+
+    def split(self, observations: Observations) -> list[NDArray[Any]]:
+        """Each feature's values, as views."""
+        numbers, codes = np.asarray(observations.numbers), np.asarray(observations.codes)
+        values: list[NDArray[Any]] = []
+        for feature in self.features:
+            if feature.categories is None:
+                part, numbers = np.hsplit(numbers, [feature.width or 1])
+                values.append(part)
+            else:
+                values.append(codes[:, :1])
+                codes = codes[:, 1:]
+        return values
+
+    def decode(self, observations: Observations) -> pl.DataFrame:
+        """The user's columns back. A category that the logs never showed is null."""
+        pairs = zip(self.features, self.split(observations), strict=True)
+        return pl.DataFrame([feature.decode(values) for feature, values in pairs])
+
+
+def part_names(name: str, width: int | None) -> list[str]:
+    return [name] if width is None else [f"{name}[{i}]" for i in range(width)]
+
+
+def _numbers(column: Column) -> NDArray[np.float32]:
+    remedy = f", or add {option('categorical', column.cells.name)} if the column holds codes"
+    numbers = column.numbers("" if column.width else remedy)
+    return numbers.astype(np.float32, copy=False).reshape(-1, column.width or 1)
+
+
+def _check_categories(column: Column, declared: bool) -> None:
+    """Refuse text that would make categories that never recur."""
+    cells = column.cells
+    leave_out = f"leave it out with {option('ignore', cells.name)}"
+    if (count := cells.n_unique()) > limits.CATEGORIES:
+        raise column.error(
+            f"has {count:,} categories; the limit is {limits.CATEGORIES:,}. If it is an id, {leave_out}."
+        )
+    if declared:
+        return
+    keep = f"keep it as labels with {option('categorical', cells.name)}"
+    sample = cells.drop_nulls().head(1000).cast(pl.String)
+    if sample.str.starts_with(_PACKED).all():
+        raise column.error(
+            "holds pickled arrays, which are never loaded because they can run code. Have RLlib "
+            "write the logs with output_compress_columns=[]."
+        )
+    if cells.dtype.is_temporal() or 2 * sample.str.contains(_DATE).sum() > len(sample):
+        raise column.error(
+            "holds dates or times, and a policy will never meet the same one again. Observe "
+            f"something that recurs, such as the weekday, and {leave_out}; or {keep}."
+        )
+    quantities = sample.str.contains(_QUANTITY)
+    if 2 * quantities.sum() > len(sample) and (
+        count > 20 or sample.str.contains(r"\d[.,]\d").any()
+    ):
+        column.refuse(
+            cells.str.contains(_QUANTITY) & cells.cast(pl.Float64, strict=False).is_null(),
+            f"looks like a number with a unit or a sign. Leave only the number, or {keep}.",
+        )

@@ -1,0 +1,243 @@
+"""The two ways in: logs to learn from, and rows to act on."""
+
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from aftercast.errors import InputError
+from aftercast.logs import limits
+from aftercast.logs.actions import Actions, DiscreteActions, prices, read_actions
+from aftercast.logs.allowed import match_allowed, read_allowed
+from aftercast.logs.columns import Column
+from aftercast.logs.episodes import Episodes, arrange
+from aftercast.logs.formats import open_table
+from aftercast.logs.observations import Feature, Observations, ObservationSchema
+from aftercast.logs.resolving import is_one_run, resolve, unused_columns
+from aftercast.logs.roles import Roles
+from aftercast.logs.schema import Schema
+from aftercast.logs.store import Logs
+from aftercast.logs.table import Table
+from aftercast.logs.wording import option, quoted
+
+_LAGGED = "previous_{}"
+
+
+def read_logs(source: Any, **options: Any) -> Logs:
+    """Read and check logs of past decisions.
+
+    `source` is a file, a folder, a glob, a Minari id, a pandas or Polars frame, or a dict of
+    arrays. The options are the fields of `Roles`. Bad input raises `InputError`.
+    """
+    roles = Roles.from_dict(options)
+    table = open_table(source, roles)
+    if not 0 < table.height <= limits.ROWS:
+        raise table.error(f"it has {table.height:,} rows of data; from 1 to {limits.ROWS:,} work.")
+    roles = resolve(table, roles)
+    episodes = arrange(table, roles)
+    table = episodes.table
+    action, actions = read_actions(table, roles)
+    rewards = _rewards(table, roles, action, actions)
+    propensity = _propensity(table, roles.propensity)
+    observation, observations, following = _observations(episodes, roles)
+    schema, availability = Schema(observation, action), None
+    if roles.allowed and action.kind == "discrete":
+        schema = replace(schema, allowed=match_allowed(table, roles.allowed, action))
+        availability = _availability(table, roles, action, actions, following)
+        allowed = read_allowed(Table(table.source, availability), schema.allowed, action)
+        observations = observations._replace(allowed=allowed)
+    # What was inferred is now stated, so that another file is read the same way.
+    inferred = observation.category_names
+    categorical = tuple(n for n in roles.observe if n in inferred)
+    categorical += tuple(n for n in roles.lag if _LAGGED.format(n) in inferred)
+    return Logs(
+        source=table.source,
+        roles=replace(roles, action_kind=action.kind, categorical=categorical),
+        schema=schema,
+        observations=observations,
+        actions=actions,
+        rewards=rewards,
+        sign=-1.0 if roles.cost else 1.0,
+        following=following,
+        terminal=episodes.terminal,
+        starts=episodes.starts,
+        episode_keys=episodes.keys,
+        group_keys=episodes.group_keys,
+        time=episodes.time,
+        calendar=episodes.calendar,
+        one_run=is_one_run(roles),
+        propensity=propensity,
+        unused=table.select(unused_columns(table, roles)),
+        availability=availability,
+        notes=tuple(dict.fromkeys(table.notes)),
+    )
+
+
+def read_rows(path: Any, roles: Roles) -> pl.DataFrame:
+    """Rows to act on, in file order, ready for `Schema.encode`. `roles` are those of the logs."""
+    table = open_table(path, roles)
+    frame = table.select(table.names)
+    for name in roles.lag:
+        if not table.find(_LAGGED.format(name)):
+            frame = frame.with_columns(_previous(table, roles, name).alias(_LAGGED.format(name)))
+    # Only here is it known how the file writes its numbers, and on which line each one stands.
+    table = replace(table, frame=frame, order=None)
+    numeric = [n for n in roles.observe if n not in roles.categorical]
+    numeric += [_LAGGED.format(n) for n in roles.lag if n not in roles.categorical]
+    for name in roles.observe:
+        table.require(name, "for the policy to observe")
+    for name in numeric:
+        column = Column.of(table, table.require(name, "for the policy to observe"))
+        if column.cells.dtype == pl.String and column.items().width is None:
+            frame = frame.with_columns(
+                pl.Series(column.cells.name, column.numbers(), nan_to_null=True)
+            )
+    return frame
+
+
+def _previous(table: Table, roles: Roles, name: str) -> pl.Series:
+    """A lagged column for rows in file order, from the rows before them in their episodes."""
+    purpose = f"from which to make {quoted(_LAGGED.format(name))}, nor that column itself"
+    cuts: dict[str, Any] = {
+        r: (n := getattr(roles, r)) and table.find(n) for r in ("terminal", "timeout", "group")
+    }
+    episode = tuple(table.require(n, purpose) for n in roles.episode)
+    time = roles.time and table.require(roles.time, purpose)
+    episodes = arrange(table, replace(roles, episode=episode, time=time, time_limit=None, **cuts))
+    cells = Column.of(episodes.table, table.require(name, purpose)).previous(episodes.first).cells
+    order = episodes.table.order
+    return cells if order is None else cells.gather(np.argsort(order))
+
+
+def _rewards(
+    table: Table, roles: Roles, action: Actions, actions: NDArray[Any]
+) -> NDArray[np.float64] | None:
+    if not (name := roles.reward or roles.cost):
+        return None
+    column = Column.of(table, name).items()
+    if (column.width or 1) > 1:
+        raise column.error(f"has {column.width} values a row. Combine them in one number.")
+    rewards = column.required_numbers("cost" if roles.cost else "reward").astype(np.float64)
+    rewards = 0 - rewards if roles.cost else rewards
+    if roles.action_cost and action.kind == "discrete":
+        rewards -= prices(action, roles.action_cost)[actions]
+    return rewards
+
+
+def _propensity(table: Table, given: str | float | None) -> NDArray[np.float64] | None:
+    if given is None:
+        return None
+    if given in table.names:
+        column = Column.of(table, str(given))
+        values = column.required_numbers("propensity").astype(np.float64)
+        column.refuse(
+            (values <= 0) | (values > 1 + 1e-6),
+            "is not a propensity, which is above 0 and at most 1. Give the probability of the "
+            "logged action, not a percentage or a logarithm.",
+        )
+        return np.minimum(values, 1)
+    try:
+        value = float(Fraction(given) if "/" in str(given) else given)
+    except (ValueError, ZeroDivisionError):
+        value = np.nan
+    if not 0 < value <= 1:
+        raise InputError(
+            f"A propensity is a column, or above 0 and at most 1; {quoted(given)} is neither."
+        )
+    return np.full(table.height, value)
+
+
+def _observations(
+    episodes: Episodes, roles: Roles
+) -> tuple[ObservationSchema, Observations, NDArray[np.int32]]:
+    """Each row's observation, then the logged next ones that are not simply the next row's."""
+    table = episodes.table
+    features, values, width = [], [], 0
+    for i, source in enumerate(roles.observe + roles.lag):
+        name, column = source, Column.of(table, source)
+        if i >= len(roles.observe):
+            name, column = _LAGGED.format(source), column.previous(episodes.first)
+            if name in roles.observe:
+                raise table.error(f"lag would make a second {quoted(name)}. Leave one of them out.")
+        feature, value = Feature.infer(name, column, source in roles.categorical)
+        features.append(feature)
+        values.append(value)
+        if (width := width + value.shape[1]) > limits.OBSERVED_VALUES:
+            raise table.error(
+                f"over {limits.OBSERVED_VALUES:,} values a row are observed. Observe fewer."
+            )
+
+    following = np.arange(1, table.height + 1, dtype=np.int32)
+    following[episodes.starts[1:] - 1] = -1
+    rows = np.empty(0, np.intp)
+    if roles.next_observe:
+        rows, extra = _next_observations(episodes, roles, features, values, following)
+        following[rows] = table.height + np.arange(len(rows))
+        for i, (feature, more) in enumerate(zip(features, extra, strict=True)):
+            values[i] = np.concatenate([values[i], more])
+            if feature.missing(more).any():
+                features[i] = replace(feature, may_be_missing=True)
+    schema = ObservationSchema(tuple(features))
+    return schema, schema.join(values, table.height + len(rows)), following
+
+
+def _next_observations(
+    episodes: Episodes,
+    roles: Roles,
+    features: list[Feature],
+    values: list[NDArray[Any]],
+    following: NDArray[np.int32],
+) -> tuple[NDArray[np.intp], list[NDArray[Any]]]:
+    """The rows whose logged next observation must be stored, and each feature's values for them."""
+    table, logged = episodes.table, []
+    differs, blank = following < 0, np.ones(table.height, bool)
+    # One step on, a lagged column's previous value is this row's.
+    for i, (feature, name) in enumerate(zip(features, roles.next_observe + roles.lag, strict=True)):
+        column = Column.of(table, name)
+        # After a terminal row people write anything, such as "dead" in a column of numbers.
+        column = column.masked(~episodes.terminal) if column.cells.dtype == pl.String else column
+        logged.append(value := feature.encode(column))
+        if i < len(roles.next_observe):
+            missing = feature.missing(value)
+            blank &= missing.all(1)
+            same = (value[:-1] == values[i][1:]) | missing[:-1] & feature.missing(values[i][1:])
+            differs[:-1] |= ~same.all(1)
+    wanted = differs & ~blank & ~episodes.terminal
+    if roles.allowed and not roles.next_allowed and (unknown := wanted & (following < 0)).any():
+        wanted &= ~unknown
+        table.notes.append(
+            f"{unknown.sum():,} next observations at timeouts are not used, because the logs do "
+            f"not say which actions were allowed there. Add {option('next_allowed')}."
+        )
+    rows = np.flatnonzero(wanted)
+    return rows, [value[rows] for value in logged]
+
+
+def _availability(
+    table: Table,
+    roles: Roles,
+    action: DiscreteActions,
+    actions: NDArray[np.int32],
+    following: NDArray[np.int32],
+) -> pl.DataFrame:
+    """The cells that say what was allowed at each stored observation."""
+    names = match_allowed(table, roles.allowed, action)
+    taken = read_allowed(table, names, action)[np.arange(table.height), actions]
+    Column.of(table, roles.action[0]).refuse(
+        ~taken, "was taken, though it is not allowed in this row. Correct one or the other."
+    )
+    cells = table.select(list(roles.allowed))
+    rows = np.flatnonzero(following >= table.height)
+    if not roles.next_allowed:
+        return pl.concat([cells, cells[rows + 1]])
+    if len(roles.next_allowed) != len(roles.allowed):
+        raise table.error("next_allowed needs one column for each of allowed, in the same order.")
+    later = table.reordered(rows)
+    allowed = read_allowed(later, match_allowed(later, roles.next_allowed, action), action)
+    Column.of(later, roles.next_allowed[0]).refuse(~allowed.any(1), "leaves no action allowed.")
+    extra = later.select(list(roles.next_allowed))
+    extra.columns = cells.columns
+    return pl.concat([cells, extra], how="vertical_relaxed")
