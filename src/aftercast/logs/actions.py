@@ -186,7 +186,8 @@ def _check_count(table: Table, names: tuple[str, ...], count: int, stated: bool)
         )
     if not stated and count > max(_VERY_MANY, table.height / 2):
         raise table.error(
-            f"{found}, as an id would. If it is the action, add {option('action_kind', 'discrete')}."
+            f"{found}, as an id would. If it is the action, add "
+            f"{option('action_kind', 'discrete')}."
         )
 
 
@@ -223,7 +224,7 @@ def _bounds(
         rounded = values.astype(np.float32)
         part.refuse(
             (rounded < np.float32(low)) | (rounded > np.float32(high)),
-            f"is outside the stated bounds, {low:g} to {high:g}. Correct it, or widen action_bounds.",
+            f"is not from {low:g} to {high:g}. Correct it, or widen action_bounds.",
         )
     return lows, highs
 

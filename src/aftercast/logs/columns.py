@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from aftercast.errors import InputError
 from aftercast.logs import limits
 from aftercast.logs.spelling import (
+    MISSING,
     MISSING_NUMBER,
     TRUTH,
     Label,
@@ -27,6 +28,7 @@ Kind = Literal["boolean", "integer", "float", "text"]
 _FLAGS = TRUTH | {"t": "1", "y": "1", "f": "0", "n": "0"}
 # Only a decimal point can stand in these; the one in 1.234 might group thousands.
 _SURELY_POINT = r"^[+-]?(0?|\d{4,})\.|\.(\d{1,2}|\d{4,})(e|$)"
+_WRITTEN_LIST = r"^\s*\[[^]]*(\d|(?i)nan|null|true|false)[\s\S]*\]\s*$"
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,22 @@ class Column:
 
     @classmethod
     def of(cls, table: Table, name: str) -> "Column":
+        if name.startswith("^") and name.endswith("$"):
+            raise table.error(f"Polars takes the name {quoted(name)} for a pattern. Rename it.")
         cells = table.cells(name)
         if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
             cells = cells.cast(pl.String)
         if cells.dtype in (pl.Binary, pl.Object):
-            raise table.error(f"column {quoted(name)} holds raw bytes, which are never decoded.")
+            raise table.error(
+                f"column {quoted(name)} holds bytes or objects, which are never decoded. Leave it "
+                f"out with {option('ignore', name)}."
+            )
         return cls(table, cells)
 
     def error(self, problem: str) -> InputError:
         return self.table.error(f"column {quoted(self.cells.name)} {problem}")
 
-    def refuse(self, bad: NDArray[np.bool_] | pl.Series, problem: str) -> None:
+    def refuse(self, bad: NDArray[np.bool_] | np.bool_ | pl.Series, problem: str) -> None:
         """Raise for the first bad cell, if there is one."""
         bad = bad.fill_null(False).to_numpy() if isinstance(bad, pl.Series) else bad.ravel()
         if not bad.any():
@@ -65,8 +72,7 @@ class Column:
 
     def masked(self, keep: NDArray[np.bool_]) -> "Column":
         """The column with every other row's cell emptied."""
-        rows = pl.Series(np.arange(len(keep))).set(pl.Series(~keep), None)
-        return replace(self, cells=self.cells.gather(rows))
+        return replace(self, cells=_spread(self.cells.filter(keep), keep))
 
     def previous(self, first: NDArray[np.bool_]) -> "Column":
         """Each row's predecessor; missing in the rows that come first."""
@@ -76,32 +82,23 @@ class Column:
         """A column of equally long lists as one run of their items; any other column as it is."""
         cells = self.cells
         if cells.dtype == pl.String:
-            sample = cells.drop_nulls().head(100).str.contains(r"^\s*\[[^]]*\d[\s\S]*\]\s*$")
+            sample = cells.drop_nulls().head(100).str.contains(_WRITTEN_LIST)
             cells = self.lists() if 2 * sample.sum() > len(sample) else cells
         if not cells.dtype.is_nested():
             return self
         width = 1
-        while isinstance(cells.dtype, pl.List | pl.Array):
-            if isinstance(cells.dtype, pl.List):
-                lengths = cells.list.len()
-                usual = max(lengths.drop_nulls().mode(), default=1)
-                uneven = (lengths != usual).fill_null(False).to_numpy().reshape(-1, width).any(1)
-                self.refuse(uneven, f"is not a list of {usual} values, as the others are.")
-                size = usual
-            else:
-                size = cells.dtype.size
-            width *= size
-            if not 0 < width <= limits.OBSERVED_VALUES:
-                raise self.error(
-                    f"has {width:,} values a row; from 1 to {limits.OBSERVED_VALUES:,} work."
-                )
-            if isinstance(cells.dtype, pl.List):
-                cells = cells.list.to_array(size)
+        while cells.dtype in (pl.List, pl.Array):
+            lengths = cells.list.len() if cells.dtype == pl.List else cells.arr.len()
+            size = max(lengths.drop_nulls().mode(), default=1)
+            uneven = (lengths != size).fill_null(False).to_numpy().reshape(-1, width).any(1)
+            self.refuse(uneven, f"is not a list of {size} values, as the others are.")
+            if not 0 < (width := width * size) <= limits.OBSERVED_VALUES:
+                most = limits.OBSERVED_VALUES
+                raise self.error(f"has {width:,} values a row; from 1 to {most:,} work.")
             present = cells.is_not_null().to_numpy()
-            cells = cells.drop_nulls().arr.explode()
+            cells = cells.drop_nulls().explode()
             if not present.all():
-                held = np.repeat(present, size)
-                cells = cells.gather(pl.Series(held.cumsum() - 1).set(pl.Series(~held), None))
+                cells = _spread(cells, np.repeat(present, size))
         if cells.dtype.is_nested():
             raise self.error("holds lists of records. Give each value a column of its own.")
         return replace(self, cells=cells, width=width)
@@ -110,8 +107,8 @@ class Column:
         """The cells as lists. In text they look like `[1, 2]`, `[1 2]`, `a|b` or `a; b`."""
         if self.cells.dtype.is_nested():
             return self.cells
-        text = self.cells.cast(pl.String).str.strip_chars()
-        numeric = text.str.contains(r"^\[[-+\d.e\sna]*\]$").fill_null(False)
+        text = self.cells.to_physical().cast(pl.String).str.strip_chars()
+        numeric = text.str.contains(r"^\[?([-+\d.e\s]|nan|True|False)*\]?$").fill_null(False)
         text = text.str.strip_prefix("[").str.strip_suffix("]").str.strip_chars()
         text = text.str.replace_all(r"\s+", ",").zip_with(numeric, text)
         items = text.str.extract_all(r""""[^"]*"|'[^']*'|[^,;|\s][^,;|]*""")
@@ -127,14 +124,17 @@ class Column:
             return "integer" if dtype.is_integer() else "float"
         if dtype != pl.String:
             return "text"
-        text = plain_text(self.cells.drop_nulls().gather_every(self.cells.count() // 2000 + 1))
-        text = text.filter(~text.is_in(MISSING_NUMBER))
-        if len(text) and text.is_in([*TRUTH]).any() and text.is_in([*TRUTH, "0", "1"]).all():
-            return "boolean"
-        numeric = numbers_with(".", text).is_not_null() | numbers_with(",", text).is_not_null()
-        if 2 * numeric.sum() <= len(text) and len(text):
-            return "text"
-        return "float" if text.filter(numeric).str.contains("[.,e]").any() else "integer"
+        text = self.cells.drop_nulls().gather_every(self.cells.count() // 2000 + 1)
+        if text.cast(pl.Float64, strict=False).has_nulls():
+            text = plain_text(text)
+            text = text.filter(~text.is_in(MISSING_NUMBER))
+            if text.is_in([*TRUTH]).any() and text.is_in([*TRUTH, "0", "1"]).all():
+                return "boolean"
+            numeric = numbers_with(".", text).is_not_null() | numbers_with(",", text).is_not_null()
+            if len(text) and 2 * numeric.sum() <= len(text):
+                return "text"
+            text = text.filter(numeric)
+        return "float" if text.str.contains("[.,eE]").any() else "integer"
 
     def numbers(self, remedy: str = "", largest: float = limits.MAGNITUDE) -> NDArray[np.floating]:
         """The cells as numbers, NaN where missing."""
@@ -187,15 +187,19 @@ class Column:
         self.refuse(missing, f"leaves the {role} unknown. Fill it in, or remove its episode.")
 
     def flags(self) -> NDArray[np.bool_]:
-        """The cells as yes or no. People mark only the rows that matter, so empty means no."""
-        if self.cells.dtype == pl.Boolean:
-            return self.cells.fill_null(False).to_numpy()
-        column = self
+        """The cells as yes or no. Empty means no in a column that marks only the yeses."""
+        if self.cells.dtype == pl.Boolean and not self.cells.has_nulls():
+            return self.cells.to_numpy()
         if self.cells.dtype == pl.String:
-            column = replace(self, cells=plain_text(self.cells).replace(_FLAGS))
-        numbers = np.nan_to_num(column.numbers(" to yes/no, true/false or 1/0"))
-        self.refuse((numbers != 0) & (numbers != 1), "is not yes/no, true/false or 1/0.")
-        return np.asarray(numbers == 1)
+            text = plain_text(self.cells).replace(_FLAGS)
+            parsed = numbers_with(".", text.str.replace(",", ".")).fill_null(-1)
+            numbers = np.where(text.is_in(MISSING).fill_null(True), np.nan, parsed)
+        else:
+            numbers = self.numbers()
+        yes, no = numbers == 1, numbers == 0
+        unclear = ~yes & ~no if no.any() else ~yes & ~np.isnan(numbers)
+        self.refuse(unclear, "is not yes/no, true/false or 1/0. Correct it.")
+        return np.asarray(yes)
 
     def distinct(self) -> tuple[list[Any], NDArray[np.uint32]]:
         """The different cells as text, and which of them each cell is."""
@@ -220,7 +224,7 @@ class Column:
         return [*text, None], which.to_numpy()
 
     def labels(self) -> tuple[list[Label], NDArray[np.int32]]:
-        """The sorted labels, each in its commonest spelling, and each cell's index; -1 if missing."""
+        """The sorted labels in their commonest spellings, and each cell's index; -1 if missing."""
         spellings, which = self.distinct()
         keys = [label_key(text) for text in spellings]
         commonest: dict[str, str] = {}
@@ -236,3 +240,8 @@ class Column:
         """Each cell's code, by the key of its label."""
         spellings, which = self.distinct()
         return np.array([codes.get(label_key(t), default) for t in spellings], np.int32)[which]
+
+
+def _spread(cells: pl.Series, places: NDArray[np.bool_]) -> pl.Series:
+    """The cells in the marked places, and nulls between them."""
+    return cells.gather(pl.Series(places.cumsum() - 1).set(pl.Series(~places), None))

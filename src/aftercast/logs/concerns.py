@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aftercast.errors import InputError
+from aftercast.logs.actions import prices
 from aftercast.logs.columns import Column
 from aftercast.logs.dates import read_time
 from aftercast.logs.observations import part_names
@@ -48,14 +49,19 @@ def _values(logs: "Logs", sample: NDArray[np.int64]) -> Iterator[tuple[str, str,
             yield feature.name, name, part
 
 
+def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
+    """From 0 to 1, ties together. Ranks tame heavy tails, and stress whether a rare reward came."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((counts.cumsum() - counts / 2)[which] / len(values))
+
+
 def _bins(values: NDArray[Any]) -> NDArray[np.intp]:
-    """Codes and small sets of numbers as they are; other numbers by rank, ties together."""
-    distinct, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    most = min(64, len(values) // 10)
+    """Codes and small sets of numbers as they are; other numbers by rank."""
+    distinct, which = np.unique(values, return_inverse=True)
+    most = min(64, len(values) // 5)
     if values.dtype.kind != "f" or len(distinct) <= most:
         return which
-    middle = counts.cumsum() - counts / 2
-    return (middle * most / len(values)).astype(np.intp)[which]
+    return (_ranks(values) * most).astype(np.intp)
 
 
 def _explained(bins: NDArray[np.intp], outcome: NDArray[Any]) -> float:
@@ -77,30 +83,31 @@ def _explained(bins: NDArray[np.intp], outcome: NDArray[Any]) -> float:
 def _leaks(logs: "Logs", sample: NDArray[np.int64]) -> Iterator[str]:
     if len(sample) < _FEW:
         return
-    actions = logs.actions[sample]
-    outcomes = {"action": [actions] if actions.ndim == 1 else list(actions.T[:32].astype(float))}
+    action, actions, roles = logs.schema.action, logs.actions[sample], logs.roles
+    outcomes = {"action": [actions] if actions.ndim == 1 else [*map(_ranks, actions.T[:32])]}
     if logs.rewards is not None:
         rewards = logs.rewards[sample]
-        # A flag for "bought anything" gives away a sparse reward without fixing its size.
-        unusual = (rewards != np.median(rewards)) * 1.0
-        sparse = 10 <= unusual.sum() < len(sample) / 2
-        outcomes["cost" if logs.sign < 0 else "reward"] = [rewards, unusual][: 1 + sparse]
+        if roles.action_cost and action.kind == "discrete":
+            rewards = (rewards + prices(action, roles.action_cost)[actions]).round(9)
+        outcomes["cost" if roles.cost else "reward"] = [_ranks(rewards)]
     found: dict[tuple[str, str], str] = {}
+    lagged = {feature.name for feature in logs.schema.observation.features} - {*roles.observe}
     for column, name, values in _values(logs, sample):
-        if column in logs.roles.observe:
-            bins = _bins(values)
-            for outcome, forms in outcomes.items():
-                if any(_explained(bins, form) >= _DETERMINED for form in forms):
-                    found.setdefault((column, outcome), name)
+        bins = _bins(values)
+        for outcome, parts in outcomes.items():
+            # One place in a state vector often sets the reward, as speed does for a runner.
+            suspect = column not in lagged and (outcome == "action" or name == column)
+            if suspect and any(_explained(bins, part) >= _DETERMINED for part in parts):
+                found.setdefault((column, outcome), name)
     for (column, outcome), name in found.items():
-        otherwise = (
-            " If it was known before, the logs follow a rule and never show the alternatives."
-        )
+        otherwise = "the logs follow a rule" if outcome == "action" else "all is well"
         yield (
-            f"{quoted(name)} all but determines the same row's {outcome}, so it is probably a leak. "
-            f"If it was recorded after the decision, use {option('lag', column)} or leave it out."
-            + (otherwise if outcome == "action" else "")
+            f"{quoted(name)} all but determines the same row's {outcome}, so it is probably a "
+            f"leak. If it was recorded after the decision, use {option('lag', column)} or leave "
+            f"it out; if it was known before, {otherwise}."
         )
+    if named := [n for n in roles.observe if re.fullmatch(r"next_.*|.*_next|dones?", name_key(n))]:
+        yield f"Going by the name, {listed(named)} came after the decision. If so, leave it out."
 
 
 def _actions(logs: "Logs") -> Iterator[str]:
@@ -118,8 +125,8 @@ def _actions(logs: "Logs") -> Iterator[str]:
     if counts.max() >= 0.99 * len(logs):
         yield (
             f"There is {'no' if counts.max() == len(logs) else 'little'} variety in the actions: "
-            f"{counts.max() / len(logs):.1%} are {quoted(action.labels[counts.argmax()])}. A policy "
-            "can only improve on choices that were sometimes made differently."
+            f"{counts.max() / len(logs):.1%} are {quoted(action.labels[counts.argmax()])}. A "
+            "policy can only improve on choices that were sometimes made differently."
         )
     if rare := [a for a, count in zip(action.labels, counts, strict=True) if count < _FEW]:
         yield f"Some actions were taken under {_FEW} times, too few to judge: {listed(rare)}."
@@ -145,20 +152,21 @@ def _episodes(logs: "Logs") -> Iterator[str]:
     if units < _FEW and not logs.one_run:
         kind = "groups" if logs.roles.group else "episodes"
         yield f"The logs have too few independent {kind} ({units}) for a confident verdict."
-    piled = int((logs.terminal[last] & (lengths == lengths.max())).sum())
-    nearly = int((lengths == lengths.max() - 1).sum())
-    if lengths.max() > 1 and piled >= max(5, 0.05 * len(lengths), 3 * nearly):
+    longest = int(lengths.max())
+    piled = int((logs.terminal[last] & (lengths == longest)).sum())
+    nearly = int((lengths == longest - 1).sum())
+    if longest > 1 and piled >= max(5, 0.05 * len(lengths), 3 * nearly):
         yield (
-            f"{piled:,} of {len(lengths):,} episodes end in a terminal at exactly step {lengths.max()}, "
-            f"and none lasts longer. If that is a time limit, add {option('time_limit', int(lengths.max()))}; "
+            f"{piled:,} of {len(lengths):,} episodes end in a terminal at exactly step {longest}, "
+            f"and none lasts longer. If that is a time limit, add {option('time_limit', longest)}; "
             "if the process really ends there, observe the step."
         )
     unknown = int((~logs.terminal & (logs.following < 0)).sum())
     if unknown > 0.2 * len(logs):
         yield (
-            f"{unknown:,} of {len(logs):,} rows end in a timeout with no next observation, so their "
-            f"rewards teach nothing. Add {option('next_observe')}, or {option('ends', 'terminal')} "
-            "if nothing could follow them."
+            f"{unknown:,} of {len(logs):,} rows end in a timeout with no next observation, so "
+            f"their rewards teach nothing. Add {option('next_observe')}, or "
+            f"{option('ends', 'terminal')} if nothing could follow them."
         )
     jumps = int((logs.following >= len(logs)).sum() - (logs.following[last] >= 0).sum())
     if jumps:
@@ -187,7 +195,7 @@ def _observed(logs: "Logs", sample: NDArray[np.int64]) -> Iterator[str]:
         (ids, "Most categories of {} occur once, as ids do. Leave out what will not recur."),
         (
             extreme,
-            "A few values of {} are far beyond the rest. Check that they are not codes for 'unknown'.",
+            "A few values of {} lie far out. Check that they do not stand for 'unknown'.",
         ),
         (gaps, "Some values of {} are missing. The policy is told so, and may act on it."),
         (constant, "Nothing can be learned from {}: the value never varies."),

@@ -31,7 +31,7 @@ def read_time(column: Column, day_first: bool | None) -> tuple[NDArray[np.float6
         time = cells.dt.epoch("us").to_numpy() / 1e6
     elif cells.dtype == pl.Time:
         time = cells.to_physical().to_numpy() / 1e9
-    elif cells.dtype == pl.String and column.kind == "text":
+    elif (cells.dtype == pl.String and column.kind == "text") or _compact_dates(cells):
         time, calendar = _parsed(column, day_first)
     else:
         time = column.numbers(largest=1e30).astype(np.float64)
@@ -39,8 +39,15 @@ def read_time(column: Column, day_first: bool | None) -> tuple[NDArray[np.float6
     return time, calendar
 
 
+def _compact_dates(cells: pl.Series) -> bool:
+    """Dates like 20260403. As numbers, they would show a gap at the end of every month."""
+    pattern = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
+    parts = (cells.head(100), cells) if cells.dtype.is_integer() or cells.dtype == pl.String else ()
+    return bool(parts) and all(p.cast(pl.String).str.contains(pattern).all() for p in parts)
+
+
 def _parsed(column: Column, day_first: bool | None) -> tuple[NDArray[np.float64], bool]:
-    text = plain_text(column.cells)
+    text = plain_text(column.cells.cast(pl.String))
     parts = text.str.extract_groups(_PARTS).struct.unnest()
     written = parts["clock"].str.replace(" ", "").str.replace(",", ".")
     clock = pl.select(
@@ -56,7 +63,7 @@ def _parsed(column: Column, day_first: bool | None) -> tuple[NDArray[np.float64]
         np.isnan(seconds) & ~text.is_in(MISSING).fill_null(True).to_numpy(),
         "is not a number or a date written like the others. Write it like 2026-04-03 14:30:00.",
     )
-    if parts["sign"].count():
+    if parts["zone"].count():
         column.refuse(
             parts["zone"].is_null() & text.is_not_null(),
             "has no time zone, though other rows do. Add its offset, like +01:00.",
@@ -81,7 +88,9 @@ def _midnights(column: Column, written: pl.Series, day_first: bool | None) -> ND
             for form, pattern in formats.items()
         )
         seconds = pl.select(days.dt.epoch("s")).to_series()
-        return dates.replace_strict(distinct, seconds, default=None, return_dtype=float).to_numpy()
+        return dates.replace_strict(
+            distinct, seconds, default=None, return_dtype=pl.Float64
+        ).to_numpy()
 
     by_day, by_month = read("%d-%m"), read("%m-%d")
     if day_first is None:

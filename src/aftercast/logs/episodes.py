@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from aftercast.errors import InputError
 from aftercast.logs.columns import Column
 from aftercast.logs.dates import read_time
-from aftercast.logs.resolving import is_one_run
 from aftercast.logs.roles import Roles
 from aftercast.logs.spelling import MISSING
 from aftercast.logs.table import Table
@@ -62,7 +61,11 @@ def arrange(table: Table, roles: Roles) -> Episodes:
                 "ends the process, yet its episode has later rows. Remove those; or, if one id "
                 f"covers several episodes, name it as {option('group', roles.episode[0])} instead.",
             )
-        gaps = _gaps(table, roles, time, last)
+        gaps = np.zeros_like(last)
+        if time is not None:
+            steps = np.where(last, np.nan, np.diff(time, append=0))
+            _refuse_duplicates(table, roles, steps)
+            gaps = _gaps(table, roles, np.where(terminal | timeout, np.nan, steps))
         if roles.ends == "terminal":
             terminal = terminal | last & ~timeout
         last = last | terminal | timeout | gaps
@@ -88,13 +91,7 @@ def _order(ids: NDArray[np.uint64], time: NDArray[np.float64] | None) -> NDArray
     return rows.select(order).to_series().to_numpy()
 
 
-def _gaps(
-    table: Table, roles: Roles, time: NDArray[np.float64] | None, last: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    """The rows after which the recording pauses."""
-    if time is None or last.all():
-        return np.zeros_like(last)
-    steps = np.where(last, np.nan, np.diff(time, append=0))
+def _refuse_duplicates(table: Table, roles: Roles, steps: NDArray[np.float64]) -> None:
     if (steps == 0).any():
         row = int((steps == 0).argmax())
         remedy = (
@@ -103,23 +100,25 @@ def _gaps(
             else f"Remove the duplicate, or add {option('episode')} or {option('one_step', True)}"
         )
         raise InputError(
-            f"{table.place(row + 1)}, column {quoted(roles.time)}: its episode already has the time "
-            f"{quoted(table.cells(str(roles.time))[row])}, at {table.place(row)}. {remedy}."
+            f"{table.place(row + 1)}, column {quoted(roles.time)}: its episode already has the "
+            f"time {quoted(table.cells(str(roles.time))[row])}, at {table.place(row)}. {remedy}."
         )
-    far = _GAP * np.nanmedian(steps)
-    if roles.max_gap or not (roles.episode or roles.group):
-        gaps = steps > (roles.max_gap or far)
-        if gaps.any() and not roles.max_gap and not is_one_run(roles):
-            table.notes.append(
-                f"Episodes were cut at {gaps.sum():,} gaps in time; max_gap sets how long."
-            )
-        return np.asarray(gaps)
+
+
+def _gaps(table: Table, roles: Roles, steps: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """The rows after which the recording pauses. A step is NaN where it ends anyway."""
+    if roles.max_gap:
+        # Steps of 0.1 differ in their last digits.
+        return steps > roles.max_gap * (1 + 1e-5)
+    far = np.inf if np.isnan(steps).all() else _GAP * float(np.nanmedian(steps))
+    if not (roles.episode or roles.group):
+        return steps > far
     if count := (steps > far).sum():
         table.notes.append(
             f"{count:,} steps within episodes last over {_GAP} times the usual one, and count as "
-            f"one step all the same. To cut episodes there, add {option('max_gap', float(far))}."
+            f"one step all the same. To cut episodes there, add {option('max_gap', far)}."
         )
-    return np.zeros_like(last)
+    return np.zeros(len(steps), bool)
 
 
 def _apply_limit(
@@ -165,7 +164,7 @@ def _id_bits(column: Column) -> NDArray[np.uint64]:
         exact = 2.0 ** (24 if cells.dtype == pl.Float32 else 53)
         column.refuse(
             cells.fill_nan(None).abs() > exact,
-            "is too long an id for a float, which may have merged it with others. Store it as text.",
+            "is too long an id for a float, which merges such ids. Store it as text.",
         )
     spellings, which = column.distinct()
     text = pl.Series(spellings, dtype=pl.String).str.normalize("NFC").str.strip_chars()

@@ -1,7 +1,7 @@
 """What was known before each decision, as arrays, and the description that makes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from aftercast.logs import limits
 from aftercast.logs.columns import Column
-from aftercast.logs.spelling import Label, label_key
+from aftercast.logs.spelling import Label, label_key, own_labels
 from aftercast.logs.wording import option
 
 _DATE = r"^\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}\b"
@@ -58,17 +58,20 @@ class Feature:
 
     def encode(self, column: Column) -> NDArray[Any]:
         """(rows, width) numbers or (rows, 1) codes."""
-        values: NDArray[Any]
         if self.categories is not None:
-            values = column.lookup(self.codes, default=0)[:, None]
-        else:
-            column = column.items() if self.width or column.cells.dtype.is_nested() else column
-            if not column.cells.count():
-                return np.full((column.table.height, self.width or 1), np.nan, np.float32)
-            if (column.width or 1) != (self.width or 1):
-                raise column.error(f"has {column.width or 1} values a row, not {self.width or 1}.")
-            values = _numbers(column)
-        return values
+            return column.lookup(self.codes, default=0)[:, None]
+        if not column.cells.count():
+            return np.full((len(column.cells), self.width or 1), np.nan, np.float32)
+        column = column.items()
+        if (column.width or 1) != (self.width or 1):
+            raise column.error(f"has {column.width or 1} values a row, not {self.width or 1}.")
+        return _numbers(column)
+
+    def widened(self, column: Column) -> "Feature":
+        """The feature with the column's other categories after its own."""
+        new = [label for label in column.labels()[0] if label_key(label) not in self.codes]
+        labels = own_labels([str(label) for label in (*(self.categories or ()), *new)])
+        return replace(self, categories=tuple(labels))
 
     def missing(self, values: NDArray[Any]) -> NDArray[np.bool_]:
         return np.asarray(
@@ -143,26 +146,29 @@ def part_names(name: str, width: int | None) -> list[str]:
 
 def _numbers(column: Column) -> NDArray[np.float32]:
     remedy = f", or add {option('categorical', column.cells.name)} if the column holds codes"
-    numbers = column.numbers("" if column.width else remedy)
+    numbers = column.numbers(remedy)
     return numbers.astype(np.float32, copy=False).reshape(-1, column.width or 1)
 
 
 def _check_categories(column: Column, declared: bool) -> None:
     """Refuse text that would make categories that never recur."""
     cells = column.cells
+    if cells.dtype.is_nested():
+        raise column.error("holds lists, which cannot be categorical. Give each code a column.")
     leave_out = f"leave it out with {option('ignore', cells.name)}"
     if (count := cells.n_unique()) > limits.CATEGORIES:
         raise column.error(
-            f"has {count:,} categories; the limit is {limits.CATEGORIES:,}. If it is an id, {leave_out}."
+            f"has {count:,} categories; the limit is {limits.CATEGORIES:,}. If it is an id, "
+            f"{leave_out}."
         )
     if declared:
         return
     keep = f"keep it as labels with {option('categorical', cells.name)}"
     sample = cells.drop_nulls().head(1000).cast(pl.String)
-    if sample.str.starts_with(_PACKED).all():
+    if sample.str.starts_with(_PACKED).any():
         raise column.error(
             "holds pickled arrays, which are never loaded because they can run code. Have RLlib "
-            "write the logs with output_compress_columns=[]."
+            "write the logs without compressing any column."
         )
     if cells.dtype.is_temporal() or 2 * sample.str.contains(_DATE).sum() > len(sample):
         raise column.error(

@@ -34,8 +34,10 @@ def read_logs(source: Any, **options: Any) -> Logs:
     """
     roles = Roles.from_dict(options)
     table = open_table(source, roles)
-    if not 0 < table.height <= limits.ROWS:
-        raise table.error(f"it has {table.height:,} rows of data; from 1 to {limits.ROWS:,} work.")
+    if not table.height:
+        raise table.error("it has no rows of data.")
+    if table.height > limits.ROWS:
+        raise table.error(f"it has {table.height:,} rows; the limit is {limits.ROWS:,}.")
     roles = resolve(table, roles)
     episodes = arrange(table, roles)
     table = episodes.table
@@ -85,16 +87,13 @@ def read_rows(path: Any, roles: Roles) -> pl.DataFrame:
             frame = frame.with_columns(_previous(table, roles, name).alias(_LAGGED.format(name)))
     # Only here is it known how the file writes its numbers, and on which line each one stands.
     table = replace(table, frame=frame, order=None)
-    numeric = [n for n in roles.observe if n not in roles.categorical]
-    numeric += [_LAGGED.format(n) for n in roles.lag if n not in roles.categorical]
-    for name in roles.observe:
-        table.require(name, "for the policy to observe")
-    for name in numeric:
+    for i, source in enumerate(roles.observe + roles.lag):
+        name = source if i < len(roles.observe) else _LAGGED.format(source)
         column = Column.of(table, table.require(name, "for the policy to observe"))
-        if column.cells.dtype == pl.String and column.items().width is None:
-            frame = frame.with_columns(
-                pl.Series(column.cells.name, column.numbers(), nan_to_null=True)
-            )
+        text = column.cells.dtype == pl.String and source not in roles.categorical
+        if text and column.items().width is None:
+            numbers = pl.Series(column.cells.name, column.numbers(), nan_to_null=True)
+            frame = frame.with_columns(numbers)
     return frame
 
 
@@ -105,6 +104,8 @@ def _previous(table: Table, roles: Roles, name: str) -> pl.Series:
         r: (n := getattr(roles, r)) and table.find(n) for r in ("terminal", "timeout", "group")
     }
     episode = tuple(table.require(n, purpose) for n in roles.episode)
+    if roles.group and not episode:
+        cuts["group"] = table.require(roles.group, purpose)
     time = roles.time and table.require(roles.time, purpose)
     episodes = arrange(table, replace(roles, episode=episode, time=time, time_limit=None, **cuts))
     cells = Column.of(episodes.table, table.require(name, purpose)).previous(episodes.first).cells
@@ -191,7 +192,10 @@ def _next_observations(
     values: list[NDArray[Any]],
     following: NDArray[np.int32],
 ) -> tuple[NDArray[np.intp], list[NDArray[Any]]]:
-    """The rows whose logged next observation must be stored, and each feature's values for them."""
+    """The rows whose logged next observation must be stored, and each feature's values for them.
+
+    A feature gains the categories that only next observations show.
+    """
     table, logged = episodes.table, []
     differs, blank = following < 0, np.ones(table.height, bool)
     # One step on, a lagged column's previous value is this row's.
@@ -199,7 +203,12 @@ def _next_observations(
         column = Column.of(table, name)
         # After a terminal row people write anything, such as "dead" in a column of numbers.
         column = column.masked(~episodes.terminal) if column.cells.dtype == pl.String else column
-        logged.append(value := feature.encode(column))
+        value = feature.encode(column)
+        if feature.categories is not None and (value == 0).any():
+            features[i] = feature.widened(column.masked(~episodes.terminal))
+            values[i][feature.missing(values[i])] = features[i].codes[None]
+            feature, value = features[i], features[i].encode(column)
+        logged.append(value)
         if i < len(roles.next_observe):
             missing = feature.missing(value)
             blank &= missing.all(1)

@@ -25,11 +25,8 @@ CONVENTIONS = {
 _SINGLE = ("reward", "cost", "time", "group", "terminal", "timeout", "propensity")
 # In the order in which globs take their pick, so that "*" is left with what has no other role.
 _SEVERAL = ("episode", "action", "next_allowed", "allowed", "next_observe", "lag", "observe")
-# The pairs of roles that one column may fill together.
-_COMPATIBLE = [
-    {"observe", role} for role in ("time", "group", "episode", "allowed", "next_observe", "next_allowed")
-] + [{"episode", "group"}, {"episode", "time"}, {"group", "time"}, {"allowed", "next_allowed"},
-     {"terminal", "reward"}, {"terminal", "cost"}, {"terminal", "action"}, {"timeout", "terminal"}]  # fmt: skip
+# What is known only once the decision is made.
+_OUTCOMES = ("action", "reward", "cost", "terminal", "timeout", "propensity")
 
 
 def resolve(table: Table, roles: Roles) -> Roles:
@@ -46,18 +43,24 @@ def resolve(table: Table, roles: Roles) -> Roles:
     resolved["observe"] = observe = tuple(n for n in found["observe"] if n not in found["lag"])
     resolved["next_observe"] = _paired(table, observe, found["next_observe"], roles)
     observed = [*observe, *found["lag"]]
-    categorical = [n for p in roles.categorical for n in _matches(table, p, "categorical")]
-    for name in categorical:
-        if name not in observed and all(table.find(p) for p in roles.categorical):
-            raise table.error(
-                f"{quoted(name)} is categorical but not observed. Add it to observe; for an "
-                f"action, use {option('action_kind', 'discrete')}."
-            )
+    categorical = {n for p in roles.categorical for n in _matches(table, p, "categorical")}
+    for name in set(filter(None, map(table.find, roles.categorical))) - set(observed):
+        raise table.error(
+            f"{quoted(name)} is categorical but not observed. Add it to observe; for an "
+            f"action, use {option('action_kind', 'discrete')}."
+        )
     resolved["categorical"] = tuple(name for name in observed if name in categorical)
     if not roles.action and not roles.action_kind:
         resolved["action_kind"] = table.implied.get("action_kind")
+    guessed = not roles.observe and not any(table.types[name].is_nested() for name in observe)
     roles = replace(roles, **resolved)
     _check_complete(table, roles)
+    # In a table of customers, `state` is a place and not the whole observation.
+    if guessed and len(unused := unused_columns(table, roles)) > 2 * len(observe):
+        table.notes.append(
+            f"Only {listed(observe + roles.lag)} is observed. If any of {listed(unused)} was known "
+            f"before the decision, list it too in {option('observe', [*observe, 'COLUMN'])}."
+        )
     timeouts_only = roles.timeout and not roles.terminal
     usual = "terminal" if roles.one_step or timeouts_only else "timeout"
     return replace(roles, ends=roles.ends or usual)  # type: ignore[arg-type]
@@ -82,12 +85,8 @@ def _matches(table: Table, pattern: str, role: str) -> list[str]:
     """The column of this name, the fields of the record of this name, or a glob's matches."""
     if name := table.find(pattern):
         return [name]
-    glob = name_key(pattern)
-    names = [n for n in table.names if fnmatchcase(n, pattern)] or [
-        n for n in table.names if fnmatchcase(name_key(n), f"{glob}.*")
-    ]
-    if set(pattern) & set("*?["):
-        names = [n for n in table.names if n in names or fnmatchcase(name_key(n), glob)]
+    globs = [name_key(pattern), f"{name_key(pattern)}.*"]
+    names = [n for n in table.names if any(fnmatchcase(name_key(n), glob) for glob in globs)]
     return names or [table.require(pattern, f"for {role}")]
 
 
@@ -97,53 +96,57 @@ def _columns(table: Table, roles: Roles) -> dict[str, list[str]]:
     if re.fullmatch(r"[\d./e-]+", str(roles.propensity)) and not table.find(str(roles.propensity)):
         patterns["propensity"] = ()
     found = {role: [n for p in patterns[role] if (n := table.find(p))] for role in patterns}
-    # A misspelt name in `ignore` matters only where a glob or a convention could pick the column up.
+    # A misspelt name in `ignore` matters only if a glob or a convention could observe the column.
     exact = bool(roles.observe) and len(found["observe"]) == len(roles.observe)
     ignore = [p for p in roles.ignore if not exact or table.find(p) or "*" in p]
     found["ignore"] = [name for p in ignore for name in _matches(table, p, "ignore")]
     found["observe"] = [name for name in found["observe"] if name not in found["ignore"]]
     _check_clashes(table, found)
 
-    taken = {name for names in found.values() for name in names}
-    lagged_only = set(found["lag"]) - {n for r in found if r != "lag" for n in found[r]}
+    taken = {name for role, names in found.items() for name in names if role != "lag"}
     for role in (*CONVENTIONS, "time", "propensity"):
         if not getattr(roles, role) and not (role == "reward" and roles.cost):
-            convention = (
-                re.escape(table.implied[role]) if role in table.implied else CONVENTIONS.get(role)
-            )
-            free = (n for n in table.names if n not in taken or n in lagged_only)
-            found[role] = [n for n in free if convention and re.fullmatch(convention, name_key(n))]
+            found[role] = _conventional(table, role, [n for n in table.names if n not in taken])
             taken.update(found[role])
-
-    for role in (*_SINGLE, *_SEVERAL):
-        if patterns[role]:
-            names = []
-            for pattern in patterns[role]:
-                matches = _matches(table, pattern, role)
-                free_matches = [n for n in matches if n in found[role] or n not in taken]
-                if not free_matches and not set(matches) <= set(found["ignore"]):
-                    raise table.error(
-                        f"{role}: every column like {quoted(pattern)} has another role."
-                    )
-                names += free_matches
-            found[role] = list(dict.fromkeys(names))
-            taken.update(names)
+    for role in (role for role in patterns if patterns[role]):
+        # Anything can be lagged, and `ignore` also overrules a name in `observe`.
+        barred = set(found["ignore"]) if role == "lag" else taken - set(found[role])
+        names = []
+        for pattern in patterns[role]:
+            matches = _matches(table, pattern, role)
+            names += [name for name in matches if name not in barred]
+            if barred.issuperset(matches) and not set(found["ignore"]).issuperset(matches):
+                raise table.error(f"{role}: every column like {quoted(pattern)} has another role.")
+        found[role] = list(dict.fromkeys(names))
+        taken.update(names)
     return found
 
 
+def _conventional(table: Table, role: str, free: list[str]) -> list[str]:
+    if role in table.implied:
+        return [name for name in free if name == table.implied[role]]
+    names = [
+        n for n in free if role in CONVENTIONS and re.fullmatch(CONVENTIONS[role], name_key(n))
+    ]
+    # obs_0 and obs_1 belong together; obs and state, or action and action_1, may not.
+    families = {re.sub(f"{_PART[:-1]}$", "*", name_key(name)) for name in names}
+    if len(families) > 1 and role != "next_observe":
+        raise table.error(
+            f"{listed(names)} all have conventional names for {role}. Say which to use, like "
+            f"{option(role, names[0])}."
+        )
+    return names
+
+
 def _check_clashes(table: Table, found: dict[str, list[str]]) -> None:
-    filled: dict[str, list[str]] = {}
-    for role, names in found.items():
-        for name in names if role not in ("lag", "ignore") else ():
-            for other in filled.setdefault(name, []):
-                lagged = role == "observe" and name in found["lag"]
-                if other != role and {role, other} not in _COMPATIBLE and not lagged:
-                    hint = f" To observe its previous value, use {option('lag', name)}."
-                    raise table.error(
-                        f"{quoted(name)} is named as both {other} and {role}. Give it one role."
-                        + (hint if role == "observe" else "")
-                    )
-            filled[name].append(role)
+    for role in _OUTCOMES:
+        for name in set(found[role]) & set(found["observe"]) - set(found["lag"]):
+            raise table.error(
+                f"{quoted(name)} is the {role}, so it was not known before the decision. Take it "
+                f"out of observe, or observe its previous value with {option('lag', name)}."
+            )
+    for name in set(found["action"]) & {*found["reward"], *found["cost"]}:
+        raise table.error(f"{quoted(name)} cannot be both the action and what follows it.")
 
 
 def _paired(
@@ -163,7 +166,7 @@ def _paired(
         if following:
             table.notes.append(
                 f"The next observation in {listed(following)} is not used, because it does not "
-                f"cover every observed column. To use it, name {option('next_observe', ['COLUMN', '...'])}."
+                f"cover every observed column. To use it, name {option('next_observe')} for each."
             )
         return ()
     if len(following) != len(observe):

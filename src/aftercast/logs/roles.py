@@ -85,6 +85,10 @@ class Roles:
             except (TypeError, ValueError) as error:
                 value = quoted(getattr(self, name))
                 raise InputError(f"{name} cannot be {value}: {error}.") from None
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(f"There is no encoding {quoted(self.encoding)}.") from None
         if self.reward and self.cost:
             raise InputError("Name a reward or a cost, not both. Combine them in one column.")
         if self.action_cost and not all("=" in price for price in self.action_cost):

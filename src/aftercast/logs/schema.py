@@ -37,6 +37,9 @@ class Schema:
         They are a pandas or Polars frame, a dict of arrays, or an array of numbers in the order of
         `observation.number_names`.
         """
+        if hasattr(rows, "iloc") and rows.ndim == 1 and rows.index.inferred_type == "string":
+            # One row of a pandas frame, whose values go by name and not by place.
+            rows = {name: [value] for name, value in rows.items()}
         if not is_table(rows):
             return self._encode_array(rows)
         table = from_memory(rows, "rows")
@@ -86,9 +89,8 @@ class Schema:
             row, place = np.argwhere(~fine)[0]
             value = numbers[row, place]
             problem = _NEVER_MISSING if np.isnan(value) else f"is beyond ±{limits.MAGNITUDE:g}."
-            raise InputError(
-                f"rows, row {row + 1} (index {row}), column {quoted(names[place])}: {value} {problem}"
-            )
+            cell = f"row {row + 1} (index {row}), column {quoted(names[place])}"
+            raise InputError(f"rows, {cell}: {value} {problem}")
         codes = np.empty((len(numbers), 0), np.int32)
         return Observations(numbers.astype(np.float32, copy=False), codes)
 

@@ -19,6 +19,7 @@ TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 FORMULA = r"\s*[-=+@＝＋－＠]"
 
 _GUARD = re.compile(f"^'(?={FORMULA})")
+_FULL_STOP = re.compile(r"(?<=[^\W\d_]{2})\.$")
 _NUMBER = re.compile(r"[+-]?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(e[+-]?[0-9]{1,2})?")
 _TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---", "\0\u200b\ufeff")
 
@@ -41,7 +42,7 @@ def name_key(name: str) -> str:
 
 def label_key(label: object) -> str | None:
     """What is left of a label however it is typed: 3, 3.0 and " 3" agree, as do True and "YES"."""
-    text = "" if label is None else folded(str(label))
+    text = "" if label is None else _FULL_STOP.sub("", folded(str(label)))
     if _NUMBER.fullmatch(text):
         digits = f"{Decimal(text):f}"
         digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
@@ -72,6 +73,8 @@ def plain_text(cells: pl.Series) -> pl.Series:
 def numbers_with(mark: str, text: pl.Series) -> pl.Series:
     """Plain text read with this decimal mark and any usual grouping; null where it is no number."""
     other = "," if mark == "." else "."
+    # Accountants write -5 as (5) or 5-.
+    text = text.str.replace(r"^\((\d[\d., ']*)\)$|^(\d[\d., ']*)-$", "-${1}${2}")
     grouped = rf"^[+-]?[1-9]\d{{0,2}}([{other} ']\d{{3}})+([{mark}]\d*)?$"
     digits = text.str.replace_all(f"[{other} ']", "").zip_with(
         text.str.contains(grouped).fill_null(False), text.str.replace(other, "?", literal=True)

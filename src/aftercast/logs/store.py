@@ -50,7 +50,7 @@ class Logs:
     unused: pl.DataFrame
     """The columns that have no role and are not ignored, as the file has them."""
     availability: pl.DataFrame | None = None
-    """The cells behind `observations.allowed`, which may also name actions that were never taken."""
+    """The cells behind `observations.allowed`, which may name actions that were never taken."""
     notes: tuple[str, ...] = ()
     """What was assumed while reading."""
 
@@ -101,6 +101,7 @@ class Logs:
 
     def take(self, rows: NDArray[np.bool_]) -> "Logs":
         """The rows of a mask. A cut episode becomes pieces, whose timeouts keep what came next."""
+        rows = np.asarray(rows)
         if rows.dtype != bool or rows.shape != (len(self),):
             raise ValueError(f"take needs a boolean mask of {len(self)} rows")
         kept = np.flatnonzero(rows)

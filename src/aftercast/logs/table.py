@@ -63,8 +63,8 @@ class Table:
             frame = self.frame[names]
         else:
             with decoding(self.source):
-                frame = self.frame.select(pl.nth(map(self.names.index, names))).collect()
-        return frame if self.order is None else frame[self.order]
+                frame = self.frame.select(pl.nth([*map(self.names.index, names)])).collect()
+        return frame if self.order is None else frame.rechunk()[self.order]
 
     def cells(self, name: str) -> pl.Series:
         if self.order is None and isinstance(self.frame, pl.DataFrame):

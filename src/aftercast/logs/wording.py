@@ -22,8 +22,8 @@ def listed(values: Sequence[object], most: int = 12) -> str:
     """The first few values, and the last: in a wide table the outcomes tend to come last."""
     if len(values) <= most:
         return ", ".join(map(quoted, values))
-    half = most // 2
-    return f"{listed(values[:half], most)}, ... {listed(values[-half:], most)} ({len(values):,} in all)"
+    first, last = listed(values[: most // 2], most), listed(values[-(most // 2) :], most)
+    return f"{first}, ... {last} ({len(values):,} in all)"
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:

@@ -1,14 +1,14 @@
 """Finds the files that a source names, and the reader for each."""
 
-import glob
 import os
 import re
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -85,11 +85,12 @@ def _open_path(path: Path, roles: Roles) -> Table:
         return read_minari(dataset, source)
     if path.is_dir():
         # LeRobot keeps other tables beside its steps.
-        files = _shards(path / "data" if (path / "meta" / "info.json").is_file() else path)
+        root = path / "data" if (path / "meta" / "info.json").is_file() else path
+        files = _shards(root)
     else:
-        files = [
-            file for name in glob.glob(str(path), recursive=True) if (file := Path(name)).is_file()
-        ]  # noqa: PTH207
+        root = Path(*takewhile(lambda part: not set(part) & set("*?["), path.parts))
+        matches = root.glob(str(path.relative_to(root))) if root != path else ()
+        files = [file for file in matches if file.is_file() and not _hidden(file, root)]
     if not files:
         hint = f" If it is a Minari id, first run: minari download {source}"
         raise InputError(
@@ -99,7 +100,8 @@ def _open_path(path: Path, roles: Roles) -> Table:
     files.sort(
         key=lambda f: [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", str(f)))]
     )
-    return _joined(source, files, [_read_file(file, roles) for file in files], roles)
+    shards = [_labelled(_read_file(file, roles), file.relative_to(root), roles) for file in files]
+    return _joined(source, [shard for shard in shards if shard.height] or shards[:1])
 
 
 def _suffix(path: Path) -> str:
@@ -119,12 +121,17 @@ def _read_file(path: Path, roles: Roles) -> Table:
         return _READERS[suffix](path, roles)
 
 
+def _hidden(file: Path, root: Path) -> bool:
+    """Bookkeeping that other programs leave, such as `_SUCCESS` and Excel's lock files."""
+    return any(part.startswith((".", "_", "~$")) for part in file.relative_to(root).parts)
+
+
 def _shards(folder: Path) -> list[Path]:
-    """The tables in a folder and below it. Names that start like `_SUCCESS` mark bookkeeping."""
+    """The tables in a folder and below it."""
     found: dict[Any, list[Path]] = {}
     for file in sorted(folder.rglob("*")):
-        hidden = any(part.startswith((".", "_", "~$")) for part in file.relative_to(folder).parts)
-        if file.is_file() and not hidden and _suffix(file) in _READERS.keys() - {".txt"}:
+        table = _suffix(file) in _READERS and _suffix(file) != ".txt"
+        if table and file.is_file() and not _hidden(file, folder):
             found.setdefault(_READERS[_suffix(file)], []).append(file)
     if len(found) != 1:
         examples = [str(files[0].relative_to(folder)) for files in found.values()]
@@ -136,30 +143,30 @@ def _shards(folder: Path) -> list[Path]:
     return found.popitem()[1]
 
 
-def _joined(source: str, files: list[Path], tables: list[Table], roles: Roles) -> Table:
-    """Shards end to end. The column `file` is added if it is named as the episode or group."""
-    pairs = [(f, t) for f, t in zip(files, tables, strict=True) if t.height] or [
-        (files[0], tables[0])
-    ]
-    first, frames = pairs[0][1], []
-    for file, table in pairs:
-        names = [table.require(name, f"as there is in {first.source}") for name in first.names]
-        for name in set(table.names) - set(names):
-            first.require(name, f"as there is in {table.source}")
-        frame = (table.frame if table.order is None else table.select(table.names)).lazy()
-        frame = frame.rename(dict(zip(names, first.names, strict=True))).select(
-            pl.selectors.by_name(first.names)
-        )
-        if "file" in (*roles.episode, roles.group) and not first.find("file"):
-            frame = frame.with_columns(
-                file=pl.lit(os.path.relpath(file, os.path.commonpath([f.parent for f in files])))
-            )
-        frames.append(frame)
-    starts = [0, *accumulate(table.height for _, table in pairs)]
+def _labelled(shard: Table, path: Path, roles: Roles) -> Table:
+    """A shard with the columns that its path holds: `shop=3/` folders, and `file` if asked for."""
+    labels = dict(unquote(part).split("=", 1) for part in path.parent.parts if "=" in part)
+    if "file" in (*roles.episode, roles.group):
+        labels["file"] = path.as_posix()
+    columns = [pl.lit(value).alias(name) for name, value in labels.items() if not shard.find(name)]
+    return replace(shard, frame=shard.frame.with_columns(columns)) if columns else shard
+
+
+def _joined(source: str, shards: list[Table]) -> Table:
+    first, frames = shards[0], []
+    for shard in shards:
+        names = [shard.require(name, f"as there is in {first.source}") for name in first.names]
+        for name in set(shard.names) - set(names):
+            first.require(name, f"as there is in {shard.source}")
+        frame = (shard.frame if shard.order is None else shard.select(shard.names)).lazy()
+        places = {name: place for place, name in enumerate(shard.names)}
+        pairs = zip(names, first.names, strict=True)
+        frames.append(frame.select(pl.nth(places[own]).alias(name) for own, name in pairs))
+    starts = [0, *accumulate(shard.height for shard in shards)]
 
     def locate(row: int) -> str:
-        shard = bisect_right(starts, row) - 1
-        return pairs[shard][1].place(row - starts[shard])
+        index = bisect_right(starts, row) - 1
+        return shards[index].place(row - starts[index])
 
     return replace(
         first,
@@ -167,6 +174,6 @@ def _joined(source: str, files: list[Path], tables: list[Table], roles: Roles) -
         frame=pl.concat(frames, how="vertical_relaxed"),
         locate=locate,
         order=None,
-        point_is_decimal=all(table.point_is_decimal for table in tables),
-        notes=[note for table in tables for note in table.notes],
+        point_is_decimal=all(shard.point_is_decimal for shard in shards),
+        notes=[note for shard in shards for note in shard.notes],
     )

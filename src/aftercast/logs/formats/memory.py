@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,12 @@ from aftercast.errors import InputError
 from aftercast.logs.table import Table
 from aftercast.logs.wording import listed, quoted
 
+_NATIVE = (int, float, str, bytes, date, timedelta)
+
 
 def is_table(value: Any) -> bool:
-    return (
-        isinstance(value, Mapping | pl.DataFrame | pl.LazyFrame)
-        or hasattr(value, "iloc")
-        and value.ndim == 2
-    )
+    pandas_frame = hasattr(value, "iloc") and value.ndim == 2
+    return pandas_frame or isinstance(value, Mapping | pl.DataFrame | pl.LazyFrame)
 
 
 def from_memory(data: Any, source: str) -> Table:
@@ -41,7 +41,7 @@ def from_memory(data: Any, source: str) -> Table:
             pl.exceptions.PolarsError,
         ) as error:
             raise InputError(
-                f"{source}: column {quoted(name)} is not numbers, text, dates or lists of one of those."
+                f"{source}: column {quoted(name)} is not numbers, text, dates or lists of them."
             ) from error
     check_names(source, [column.name for column in columns])
     usual = Counter(map(len, columns)).most_common(1)
@@ -101,54 +101,39 @@ def series(name: str, values: Any) -> pl.Series:
 
 
 def _from_objects(name: str, values: list[Any]) -> pl.Series:
-    """Left to itself, Polars makes a cell null or rounds it when its type differs from the first."""
+    """Cells in a type that fits them all; Polars would go by the first, and lose the others."""
     kinds = set(map(type, values)) - {type(None)}
     if any(issubclass(kind, np.generic | np.ndarray | tuple | set) for kind in kinds):
-        plain = (
-            v.tolist() if hasattr(v, "tolist") else list(v) if isinstance(v, tuple | set) else v
-            for v in values
-        )
-        return _from_objects(name, list(plain))
-    if kinds == {dict}:
-        keys = dict.fromkeys(key for record in values if record for key in record)
-        fields = [
-            _from_objects(
-                str(k), [record and record.get(k) for record in [r or None for r in values]]
-            )
-            for k in keys
-        ]
-        return (
-            pl.DataFrame(fields).to_struct(name)
-            if fields
-            else pl.Series(name, [None] * len(values))
-        )
+        values = [_plain(value) for value in values]
+        kinds = set(map(type, values)) - {type(None)}
+    if list in kinds or dict in kinds:
+        # pandas marks a missing list with NaN.
+        values = [None if isinstance(v, float) and np.isnan(v) else v for v in values]
+        kinds = set(map(type, values)) - {type(None)}
+    if kinds == {dict} and (keys := dict.fromkeys(k for row in values if row for k in row)):
+        fields = [_from_objects(str(k), [(row or {}).get(k) for row in values]) for k in keys]
+        return pl.DataFrame(fields).to_struct(name)
     if kinds == {list}:
         items = _from_objects(name, [item for row in values if row for item in row])
         lengths = pl.Series([None if row is None else len(row) for row in values])
         if lengths.n_unique() == 1 and lengths[0] and not items.dtype.is_nested():
             return items.reshape((len(values), lengths[0])).arr.to_list()
-        rows = pl.DataFrame({"length": lengths, "start": lengths.cum_sum() - lengths})
-        owners = np.repeat(np.arange(len(values)), lengths.fill_null(0))
-        lists = pl.DataFrame({"row": owners, "items": items}).group_by("row").agg("items")
-        joined = (
-            rows.with_row_index("row")
-            .cast({"row": pl.Int64})
-            .join(lists, "row", "left", maintain_order="left")
-        )
-        return (
-            joined.select(
-                pl.when(pl.col("length").is_not_null()).then(pl.col("items").fill_null([]))
-            )
-            .to_series()
-            .alias(name)
-        )
-    if kinds == {int, float} and all(abs(v) < 2**53 for v in values if isinstance(v, int)):
+        ends = lengths.fill_null(0).cum_sum()
+        rows = [
+            n if n is None else items[end - n : end] for end, n in zip(ends, lengths, strict=True)
+        ]
+        return pl.Series(name, rows, pl.List(items.dtype))
+    exact = int not in kinds or all(abs(v) < 2**53 for v in values if isinstance(v, int))
+    if kinds == {int, float} and exact:
         return pl.Series(name, values, pl.Float64)
-    if len(kinds) > 1:
-        return pl.Series(name, [v if v is None else str(v) for v in values], pl.String)
-    cells = pl.Series(name, values)
-    return (
-        pl.Series(name, [v if v is None else str(v) for v in values])
-        if cells.dtype == pl.Object
-        else cells
-    )
+    if len(kinds) == 1 and exact and issubclass(kinds.pop(), _NATIVE):
+        return pl.Series(name, values)
+    return pl.Series(name, [value if value is None else str(value) for value in values], pl.String)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.datetime64):
+        value = value.astype("M8[us]")
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return list(value) if isinstance(value, tuple | set) else value

@@ -10,6 +10,7 @@ import numpy as np
 
 from aftercast.errors import InputError
 from aftercast.logs.formats.arrays import with_action_kind
+from aftercast.logs.formats.memory import from_memory
 from aftercast.logs.table import Table
 
 
@@ -31,7 +32,7 @@ def read_minari(folder: Path, source: str) -> Table:
     if not {"observation_space", "action_space"} <= metadata.keys():
         raise InputError(f"{source}: its metadata.json lacks the observation or action space.")
     try:
-        from minari.dataset.minari_storage import MinariStorage
+        from minari.dataset.minari_storage import MinariStorage  # type: ignore[import-untyped]
 
         storage = MinariStorage.read(folder)
     except ImportError as error:
@@ -40,12 +41,10 @@ def read_minari(folder: Path, source: str) -> Table:
         ) from error
     episodes = [dict(_columns(e)) for e in storage.get_episodes(range(storage.total_episodes))]
     columns = {name: np.concatenate([e[name] for e in episodes]) for name in episodes[0]}
-    discrete = all(v.dtype.kind != "f" for name, v in columns.items() if name.startswith("actions"))
-    mixed = not discrete and any(
-        v.dtype.kind != "f" for n, v in columns.items() if n.startswith("actions")
-    )
-    table = with_action_kind(columns, source, discrete)
-    return Table(source, table.frame) if mixed else table
+    floats = {v.dtype.kind == "f" for name, v in columns.items() if name.startswith("actions")}
+    if len(floats) > 1:
+        return from_memory(columns, source)
+    return with_action_kind(columns, source, discrete=not floats.pop())
 
 
 def _columns(episode: dict[str, Any]) -> Iterator[tuple[str, Any]]:

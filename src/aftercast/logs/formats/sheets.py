@@ -26,6 +26,7 @@ from aftercast.logs.wording import listed, option, printable, quoted
 _HEAD = 100
 # Below this size the careful reader is quick enough.
 _LARGE_BYTES = 1_000_000
+_NUMBER = re.compile(r"\s*-?[\d.,]+\s*")
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -35,21 +36,33 @@ def read_delimited(path: Path, roles: Roles) -> Table:
         head = list(islice(file, _HEAD))
         # A comma comes last, since it is also a decimal mark.
         separator = max(";\t|,", key=lambda mark: _regularity(head, mark))
-        reader = csv.reader(chain(head, file), delimiter=separator, skipinitialspace=True)
-        rows = list(islice(reader, _HEAD))
+        remaining = _rows(source, chain(head, file), separator)
+        rows = list(islice(remaining, _HEAD))
         header = _find_header(source, rows)
-        plain = (
-            not roles.encoding
-            and header == 0
-            and not any(f'{separator} "' in line for line in head)
-        )
+        padded = any(f'{separator} "' in line for line in head)
         frame = None
-        if plain and path.stat().st_size > _LARGE_BYTES:
+        if path.stat().st_size > _LARGE_BYTES and not (roles.encoding or header or padded):
             frame = _read_regular(path, separator, rows, roles)
         if frame is None:
-            frame = _gathered(source, header, len(rows[header]), chain(rows[header + 1 :], reader))
+            data = chain(rows[header + 1 :], remaining)
+            frame = _gathered(source, header, len(rows[header]), data)
     table = _tidied(source, rows[header], header, frame)
     return replace(table, point_is_decimal=separator != ";")
+
+
+def _rows(source: str, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    # Strict, or a quote that is never closed would swallow the rest of the file.
+    unpadded = (line.rstrip(" \n") + "\n" for line in lines)
+    reader, line = csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True), 0
+    try:
+        for row in reader:
+            line = reader.line_num
+            yield row
+    except csv.Error as error:
+        raise InputError(
+            f"{source}, line {line + 1}: a quote is out of place ({printable(error)}). Put a pair "
+            "around the whole cell, and double any inside it."
+        ) from None
 
 
 def read_workbook(path: Path, roles: Roles) -> Table:
@@ -57,13 +70,13 @@ def read_workbook(path: Path, roles: Roles) -> Table:
 
     source = printable(path)
     with CalamineWorkbook.from_path(path) as book:
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
+        tables = [name for name, sheet in sheets.items() if sheet.height > 1 and sheet.width > 1]
+        chosen = tables or [*sheets][:1]
         if roles.sheet and len(sheets) > 1:
             chosen = [name for name in sheets if folded(name) == folded(roles.sheet)]
-        else:
-            chosen = [
-                name for name, sheet in sheets.items() if sheet.height > 1 and sheet.width > 1
-            ]
         if len(chosen) != 1:
             raise InputError(
                 f"{source}: say which of the sheets {listed([*sheets])} holds the table, like "
@@ -77,7 +90,7 @@ def read_workbook(path: Path, roles: Roles) -> Table:
 
 
 def _cell_text(cell: Any) -> str:
-    """A workbook stores every number as a float. A fourth decimal keeps 1.234 from reading as 1234."""
+    """Every number is a float in a workbook. A fourth decimal keeps 1.234 from reading as 1234."""
     if isinstance(cell, float):
         return str(int(cell)) if cell.is_integer() else re.sub(r"\.\d{3}$", r"\g<0>0", str(cell))
     return str(cell)
@@ -85,7 +98,8 @@ def _cell_text(cell: Any) -> str:
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
     """How many rows this separator cuts into the same number of cells, and that number."""
-    widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+    unquoted = re.sub(r'"[^"]*"', "", "".join(lines))
+    widths = Counter(line.count(separator) + 1 for line in unquoted.split("\n"))
     return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
 
 
@@ -95,30 +109,13 @@ def _find_header(source: str, rows: list[list[str]]) -> int:
     if not (counts := [count for count in filled if count]):
         raise InputError(f"{source}: there is no table in it.")
     usual = median_high(counts[len(counts) // 2 :])
-    widest = median_high(
-        len(row) for row, count in zip(rows, filled, strict=True) if count >= usual
-    )
-    for index, (row, count) in enumerate(zip(rows, filled, strict=True)):
-        # pandas and R leave the first column unnamed.
-        unnamed = count > 1 and not row[0].strip()
-        if count + unnamed >= usual and len(row) >= min(widest, usual):
-            if len(row) > limits.COLUMNS:
-                raise InputError(
-                    f"{source}: it has {len(row):,} columns; the limit is {limits.COLUMNS:,}."
-                )
-            if (
-                index
-                and count
-                and all(_is_number(cell) or not cell.strip() for cell in row[1:])
-                and filled[index - 1] > 1
-            ):
-                return index - 1
-            return index
-    raise AssertionError
-
-
-def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[\d.,]+", cell.strip()))
+    index = next(i for i, count in enumerate(filled) if count >= usual)
+    # A header is sparser too if it leaves a column unnamed, as pandas does its index.
+    if index and 2 * filled[index - 1] > usual and any(map(_NUMBER.fullmatch, rows[index])):
+        index -= 1
+    if (width := len(rows[index])) > limits.COLUMNS:
+        raise InputError(f"{source}: it has {width:,} columns; the limit is {limits.COLUMNS:,}.")
+    return index
 
 
 def _read_regular(

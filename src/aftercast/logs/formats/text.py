@@ -29,18 +29,17 @@ def open_text(path: Path, roles: Roles) -> Iterator[IO[str]]:
     try:
         with opener(path, "rt", encoding=roles.encoding or "utf-8-sig") as file:
             yield file
-    except (UnicodeError, LookupError) as error:
-        if isinstance(error, KeyError | IndexError):
-            raise
+    except UnicodeError as error:
         raise InputError(
-            f"{printable(path)} is not {printable(roles.encoding or 'UTF-8')} text. Save it as UTF-8, "
-            f"or name its encoding, like {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}."
+            f"{printable(path)} is not {roles.encoding or 'UTF-8'} text. Save it as UTF-8, or name "
+            f"its encoding, like {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}."
         ) from error
 
 
 def read_json(path: Path, roles: Roles) -> Table:
     """JSON Lines, or one array of records."""
-    source, lines = printable(path), []
+    source = printable(path)
+    lines: list[int] = []
 
     def parsed(text: str, line: int) -> Any:
         try:
