@@ -162,3 +162,9 @@ def test_a_timeout_bootstraps_only_where_the_allowed_actions_are_known():
     assert read_logs(table, ends="timeout", allowed="can").following.tolist() == [1, -1]
     logs = read_logs(table, ends="timeout", allowed="can", next_allowed="then")
     assert logs.observations.allowed[logs.following].tolist() == [[False, True], [True, True]]
+
+
+def test_next_allowed_in_another_order_is_refused(refusal):
+    table = decisions([0, 1], next_obs=[1, 2], can_0=[1, 1], can_1=[1, 1])
+    table |= {"then_1": [1, 1], "then_0": [1, 0]}
+    assert "same order" in refusal(table, ends="timeout", allowed="can_*", next_allowed="then_*")

@@ -52,6 +52,10 @@ def test_what_will_hurt(columns, roles, words):
     assert words in concerns(columns, **roles)
 
 
+def test_a_missing_reward_is_pointed_out():
+    assert "--reward COLUMN" in concerns({}, ignore="reward")
+
+
 def test_lag_mends_a_leak():
     assert concerns({"obs_2": HEALTHY["reward"].clip(max=5)}, lag="obs_2") == ""
 

@@ -127,16 +127,17 @@ def test_arrays():
     ("cells", "words"),
     [
         ([1, 1, 1e30], "row 3 (index 2), column 'obs'"),
+        (["unknown"] * 5 + ["1.5", "2.5"], "row 1 (index 0), column 'obs': 'unknown'"),
         (["1", "2", "about 3"], "--categorical obs"),
-        (["1.5 kg", "2.5 kg", "3 kg"], "a number with a unit"),
-        (["$1.50", "$2.00", "$3.25"], "a number with a unit"),
+        (["1.5 kg", "2.5 kg", "3 kg"], "without its unit"),
+        (["$1.50", "$2.00", "$3.25"], "without its unit"),
         (["2026-01-01", "2026-01-02", "2026-01-03"], "holds dates"),
         (np.arange(3).astype("M8[D]"), "holds dates"),
         ([b"\x80", b"\x81", b"\x82"], "never decoded"),
     ],
 )
 def test_observations_that_would_mislead_are_refused(cells, words, refusal):
-    assert words in refusal({"obs": cells, "action": [0, 1, 0]}, one_step=True)
+    assert words in refusal({"obs": cells, "action": [0] * len(cells)}, one_step=True)
 
 
 def test_conform_recodes_to_the_policys_schema():
@@ -171,8 +172,8 @@ def test_rows_from_an_untidy_file(saved, table):
     encoded = logs.schema.encode(rows)
     assert encoded.numbers[:, 0].tolist() == pytest.approx([1.234, 0.5])
     assert encoded.codes[:, 0].tolist() == [1, 0]
-    with pytest.raises(InputError, match=r"logs.csv, row 1 \(line 2\), column 'obs_0'"):
-        read_rows(saved("obs_0,obs_1\nlots,north\n"), logs.roles)
+    with pytest.raises(InputError, match=r"logs.csv, row 2 \(line 3\), column 'obs_0'"):
+        read_rows(saved("obs_0,obs_1\n\nlots,north\n"), logs.roles)
 
 
 def test_written_text_is_never_a_formula_and_reads_back(tmp_path):

@@ -129,3 +129,8 @@ def test_a_workbooks_numbers_are_never_ambiguous(tmp_path):
     table.write_excel(path := tmp_path / "logs.xlsx")
     logs = read_logs(path, one_step=True)
     assert (logs.observations.numbers[0, 0], logs.rewards[0]) == (np.float32(1.234), 0.5)
+
+
+def test_an_unnamed_index_above_a_row_with_gaps(saved):
+    logs = read_logs(saved(",obs_0,obs_1,action\n0,,,a\n1,2,3,b\n2,4,5,a\n"), one_step=True)
+    assert logs.actions.tolist() == [0, 1, 0]

@@ -13,13 +13,14 @@ from aftercast.logs.observations import Feature
 from aftercast.logs.wording import listed
 
 _SHOWN_ROWS = 30
+_AS_FLAGS = Parameter(name="*", consume_multiple=True, negative_iterable=(), show_default=False)
 
 
 def inspect(
     logs: str,
     /,
     *,
-    roles: Annotated[Roles | None, Parameter(name="*", consume_multiple=True)] = None,
+    roles: Annotated[Roles | None, _AS_FLAGS] = None,
     as_json: Annotated[bool, Parameter(name="--json", negative="")] = False,
 ) -> None:
     """Check logs, and say what was understood and what will hurt.
@@ -90,7 +91,10 @@ def _show(logs: Logs, found: dict[str, Any]) -> None:
     section(
         "Roles", [(role, listed(v if isinstance(v, list) else [v])) for role, v in roles.items()]
     )
-    section("Observed", [(f.name, _type(f)) for f in logs.schema.observation.features])
+    types: dict[str, list[str]] = {}
+    for feature in logs.schema.observation.features:
+        types.setdefault(_type(feature), []).append(feature.name)
+    section("Observed", [(listed(names, 4), kind) for kind, names in types.items()])
     section(f"Actions ({found['action_kind']})", _coverage(logs, found))
     console.print("Concerns" if found["concerns"] else "No concerns.", style="bold")
     for concern in found["concerns"]:

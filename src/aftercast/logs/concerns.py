@@ -146,7 +146,9 @@ def _actions(logs: "Logs") -> Iterator[str]:
 
 def _episodes(logs: "Logs") -> Iterator[str]:
     lengths, last = np.diff(logs.starts), logs.starts[1:] - 1
-    if logs.rewards is not None and np.ptp(logs.rewards) == 0 and np.ptp(lengths) == 0:
+    if logs.rewards is None:
+        yield f"There is no reward. Most learners need {option('reward')} or {option('cost')}."
+    elif np.ptp(logs.rewards) == 0 and np.ptp(lengths) == 0:
         yield "Every episode earns the same, so no action can look better than another."
     units = len(np.unique(logs.group_keys[:1_000_000]))
     if units < _FEW and not logs.one_run:

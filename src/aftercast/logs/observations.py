@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from aftercast.logs import limits
 from aftercast.logs.columns import Column
-from aftercast.logs.spelling import Label, label_key, own_labels
+from aftercast.logs.spelling import MISSING, Label, label_key, own_labels, plain_text
 from aftercast.logs.wording import option
 
 _DATE = r"^\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}\b"
 _QUANTITY = r"^\s*[-(]?\p{Sc}? ?-?\d[\d.,]* ?[\p{Sc}%°)\p{L}/-]{0,6}\s*$"
+# Up to this many values like "10mg" are taken for labels.
+_FEW_LABELS = 20
 # What `lz4(pickle(array))` starts with in Base64, which is how RLlib packs observations.
 _PACKED = "BCJNG"
 
@@ -175,11 +177,11 @@ def _check_categories(column: Column, declared: bool) -> None:
             "holds dates or times, and a policy will never meet the same one again. Observe "
             f"something that recurs, such as the weekday, and {leave_out}; or {keep}."
         )
-    quantities = sample.str.contains(_QUANTITY)
-    if 2 * quantities.sum() > len(sample) and (
-        count > 20 or sample.str.contains(r"\d[.,]\d").any()
-    ):
+    quantities = sample.unique().str.contains(_QUANTITY)
+    measured = count > _FEW_LABELS or sample.str.contains(r"\d[.,]\d").any()
+    if measured and 2 * quantities.sum() > len(quantities):
         column.refuse(
-            cells.str.contains(_QUANTITY) & cells.cast(pl.Float64, strict=False).is_null(),
-            f"looks like a number with a unit or a sign. Leave only the number, or {keep}.",
+            cells.cast(pl.Float64, strict=False).is_null() & ~plain_text(cells).is_in(MISSING),
+            "is not a plain number, though the column seems to hold amounts. Leave only a number "
+            f"without its unit, or an empty cell; or {keep}.",
         )

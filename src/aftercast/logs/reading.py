@@ -86,7 +86,7 @@ def read_rows(path: Any, roles: Roles) -> pl.DataFrame:
         if not table.find(_LAGGED.format(name)):
             frame = frame.with_columns(_previous(table, roles, name).alias(_LAGGED.format(name)))
     # Only here is it known how the file writes its numbers, and on which line each one stands.
-    table = replace(table, frame=frame, order=None)
+    table = replace(table, frame=frame, order=None, locate=table.place)
     for i, source in enumerate(roles.observe + roles.lag):
         name = source if i < len(roles.observe) else _LAGGED.format(source)
         column = Column.of(table, table.require(name, "for the policy to observe"))
@@ -242,10 +242,15 @@ def _availability(
     rows = np.flatnonzero(following >= table.height)
     if not roles.next_allowed:
         return pl.concat([cells, cells[rows + 1]])
-    if len(roles.next_allowed) != len(roles.allowed):
-        raise table.error("next_allowed needs one column for each of allowed, in the same order.")
     later = table.reordered(rows)
-    allowed = read_allowed(later, match_allowed(later, roles.next_allowed, action), action)
+    next_names = match_allowed(later, roles.next_allowed, action)
+
+    def layout(given: tuple[str, ...], matched: tuple[str, ...]) -> object:
+        return [*map(given.index, matched)], [table.types[name].is_nested() for name in given]
+
+    if layout(roles.next_allowed, next_names) != layout(roles.allowed, names):
+        raise table.error("next_allowed needs columns like those of allowed, in the same order.")
+    allowed = read_allowed(later, next_names, action)
     Column.of(later, roles.next_allowed[0]).refuse(~allowed.any(1), "leaves no action allowed.")
     extra = later.select(list(roles.next_allowed))
     extra.columns = cells.columns

@@ -13,7 +13,7 @@ from aftercast.logs.wording import listed, option, quoted
 # A number makes one column of several; after a dot comes the key of a nested record.
 _PART = r"(_?\d+|\[\d+\]|\..+)?"
 _OBSERVATION = "(obs|observations?|states?)"
-CONVENTIONS = {
+_CONVENTIONS = {
     "action": f"(act|acts|actions?){_PART}",
     "reward": r"rew|rews|rewards?|next\.reward",
     "episode": "(episode|eps|ep|trajectory|traj)_?(id|index|idx)|episode|trajectory",
@@ -104,7 +104,7 @@ def _columns(table: Table, roles: Roles) -> dict[str, list[str]]:
     _check_clashes(table, found)
 
     taken = {name for role, names in found.items() for name in names if role != "lag"}
-    for role in (*CONVENTIONS, "time", "propensity"):
+    for role in (*_CONVENTIONS, "time", "propensity"):
         if not getattr(roles, role) and not (role == "reward" and roles.cost):
             found[role] = _conventional(table, role, [n for n in table.names if n not in taken])
             taken.update(found[role])
@@ -126,7 +126,7 @@ def _conventional(table: Table, role: str, free: list[str]) -> list[str]:
     if role in table.implied:
         return [name for name in free if name == table.implied[role]]
     names = [
-        n for n in free if role in CONVENTIONS and re.fullmatch(CONVENTIONS[role], name_key(n))
+        n for n in free if role in _CONVENTIONS and re.fullmatch(_CONVENTIONS[role], name_key(n))
     ]
     # obs_0 and obs_1 belong together; obs and state, or action and action_1, may not.
     families = {re.sub(f"{_PART[:-1]}$", "*", name_key(name)) for name in names}

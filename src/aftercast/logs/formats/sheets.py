@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_high
@@ -110,8 +111,9 @@ def _find_header(source: str, rows: list[list[str]]) -> int:
         raise InputError(f"{source}: there is no table in it.")
     usual = median_high(counts[len(counts) // 2 :])
     index = next(i for i, count in enumerate(filled) if count >= usual)
-    # A header is sparser too if it leaves a column unnamed, as pandas does its index.
-    if index and 2 * filled[index - 1] > usual and any(map(_NUMBER.fullmatch, rows[index])):
+    # A header is sparser too if it leaves a column unnamed, as pandas does its index. Then this
+    # row is data, which shows in its numbers.
+    while index and filled[index - 1] > 1 and any(map(_NUMBER.fullmatch, rows[index])):
         index -= 1
     if (width := len(rows[index])) > limits.COLUMNS:
         raise InputError(f"{source}: it has {width:,} columns; the limit is {limits.COLUMNS:,}.")
@@ -177,17 +179,9 @@ def _tidied(source: str, names: list[str], header: int, frame: pl.DataFrame) -> 
     ]
     check_names(source, [cells.name for cells in columns])
     rows = np.flatnonzero(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
-    notes = []
-    if (
-        len(rows) > 1
-        and folded(str(label := columns[0][int(rows[-1])])) in _TOTALS
-        and (columns[0] == label).sum() == 1
-    ):
-        notes.append(
-            f"{_place(source, header, rows[-1])} starts with {quoted(label)}, and was left out."
-        )
+    table = Table(source, pl.DataFrame(columns), partial(_place, source, header))
+    label = str(columns[0][int(rows[-1])]) if len(rows) > 1 else ""
+    if folded(label) in _TOTALS and (columns[0] == label).sum() == 1:
+        table.notes.append(f"{table.place(rows[-1])} starts with {quoted(label)}: left out.")
         rows = rows[:-1]
-    table = Table(
-        source, pl.DataFrame(columns), lambda row: _place(source, header, row), notes=notes
-    )
     return table if len(rows) == frame.height else table.reordered(rows)
