@@ -1,1 +1,44 @@
-"""Offline reinforcement learning from logs of past decisions."""
+"""Offline reinforcement learning: a better policy from logs, and an honest verdict on it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from aftercast.errors import DivergenceError as DivergenceError
+    from aftercast.errors import InputError as InputError
+    from aftercast.fitting import Run as Run
+    from aftercast.fitting import fit as fit
+    from aftercast.learners.settings import BC as BC
+    from aftercast.learners.settings import CRR as CRR
+    from aftercast.logs import Logs as Logs
+    from aftercast.logs import read_logs as read_logs
+    from aftercast.policy.acting import Policy as Policy
+    from aftercast.policy.storage import load_policy as load_policy
+
+# Each name is imported on first use, so that commands pay only for what they need.
+_HOMES = {
+    "BC": "learners.settings",
+    "CRR": "learners.settings",
+    "DivergenceError": "errors",
+    "InputError": "errors",
+    "Logs": "logs",
+    "Policy": "policy.acting",
+    "Run": "fitting",
+    "fit": "fitting",
+    "load_policy": "policy.storage",
+    "read_logs": "logs",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "tabular":
+        return import_module("aftercast.tabular")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'aftercast' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"aftercast.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

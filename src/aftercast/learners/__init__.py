@@ -1,0 +1,1 @@
+"""Learners: their settings, the shared losses, and one short recipe a file."""

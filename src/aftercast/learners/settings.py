@@ -1,0 +1,95 @@
+"""What users choose. Nothing here imports JAX, so flags and mistakes are answered at once."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import ClassVar, Literal, get_args
+
+from aftercast.errors import InputError
+
+Filter = Literal["exp", "binary", "binary_max"]
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+
+
+def require_positive(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def require_seed(seed: int) -> None:
+    require_count("seed", seed, least=0)
+    if seed >= 1 << 31:
+        raise InputError(f"seed must be below {1 << 31:,}, not {seed:,}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learner:
+    name: ClassVar[str]
+
+    hidden: tuple[int, ...] = (128, 128)
+    """Widths of the networks' hidden layers."""
+    batch_size: int = 256
+    """Rows in each update."""
+    learning_rate: float = 2e-3
+    """Adam's first step size, which decays to zero."""
+    components: int = 1
+    """Gaussians in the policy, for continuous actions."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.hidden, tuple | list) or not self.hidden:
+            raise InputError(f"hidden must list widths, such as (64, 64), not {self.hidden!r}.")
+        object.__setattr__(self, "hidden", tuple(self.hidden))
+        for width in self.hidden:
+            require_count("Each width in hidden", width)
+        require_count("batch_size", self.batch_size)
+        require_count("components", self.components)
+        require_positive("learning_rate", self.learning_rate)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BC(Learner):
+    """Behaviour cloning: imitate the logged actions, whatever came of them."""
+
+    name: ClassVar[str] = "bc"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CRR(Learner):
+    """Critic Regularized Regression: imitate the logged actions that a critic favours."""
+
+    name: ClassVar[str] = "crr"
+
+    filter: Filter = "exp"
+    """How an action's advantage becomes its weight."""
+    temperature: float | None = None
+    """Of the exp filter, in reward units. Higher stays nearer the logs. Unset, it adapts."""
+    n_step: int | None = None
+    """Logged rewards in each critic target. Unset: 1 for discrete actions, 5 for continuous."""
+    critics: int = 1
+    """Critics, of which the lowest is believed."""
+    atoms: int = 1
+    """Atoms of a distributional critic; 1 is a scalar critic."""
+    baseline_draws: int = 2
+    """Actions drawn from the policy to compare the logged one with."""
+    actor_every: int = 1
+    """Critic updates for each update of the policy."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.filter not in get_args(Filter):
+            raise InputError(f"filter must be one of {get_args(Filter)}, not {self.filter!r}.")
+        for name in ("critics", "atoms", "baseline_draws", "actor_every"):
+            require_count(name, getattr(self, name))
+        if self.n_step is not None:
+            require_count("n_step", self.n_step)
+        if self.temperature is not None:
+            require_positive("temperature", self.temperature)
+            if self.filter != "exp":
+                raise InputError(f"The {self.filter} filter has no temperature. Leave it unset.")
+
+
+LEARNERS: dict[str, type[Learner]] = {learner.name: learner for learner in (BC, CRR)}

@@ -1,0 +1,1 @@
+"""Networks, action distributions, value heads, and the units that they work in."""

@@ -1,0 +1,78 @@
+"""Action distributions. Each yields weighted candidates, over which losses take expectations.
+
+A categorical lists every action, so its expectations are exact. A mixture yields draws.
+Candidates and draws lie along a new leading axis.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+class Candidates(NamedTuple):
+    actions: Array  # (candidates, batch, ...)
+    weights: Array  # (candidates, batch); each column sums to 1
+
+
+class Distribution(Protocol):
+    def log_prob(self, action: Array) -> Array: ...
+    def sample(self, key: Array, draws: int) -> Array: ...
+    def candidates(self, key: Array, draws: int) -> Candidates: ...
+    def mode(self) -> Array: ...
+
+
+class Categorical(NamedTuple):
+    logits: Array  # (batch, actions); minus infinity where an action is not allowed
+
+    def probabilities(self) -> Array:
+        return jax.nn.softmax(self.logits)
+
+    def log_prob(self, action: Array) -> Array:
+        # A forbidden action gets a finite floor, since a weight of 0 times infinity is NaN.
+        chosen = jnp.take_along_axis(jax.nn.log_softmax(self.logits), action[:, None], 1)
+        return jnp.maximum(chosen[:, 0], -1e4)
+
+    def sample(self, key: Array, draws: int) -> Array:
+        return jax.random.categorical(key, self.logits, shape=(draws, len(self.logits)))
+
+    def candidates(self, key: Array, draws: int) -> Candidates:
+        weights = self.probabilities().T
+        return Candidates(jnp.indices(weights.shape)[0], weights)
+
+    def mode(self) -> Array:
+        return jnp.argmax(self.logits, -1)
+
+
+class GaussianMixture(NamedTuple):
+    """Diagonal Gaussians, whose draws and mode are held within the actions' bounds."""
+
+    logits: Array  # (batch, components)
+    means: Array  # (batch, components, parts)
+    log_scales: Array  # (batch, components, parts)
+    low: Array  # (parts,)
+    high: Array  # (parts,)
+
+    def log_prob(self, action: Array) -> Array:
+        z = (action[:, None] - self.means) * jnp.exp(-self.log_scales)
+        density = jnp.sum(-0.5 * z * z - self.log_scales - 0.5 * math.log(math.tau), -1)
+        return jax.nn.logsumexp(jax.nn.log_softmax(self.logits) + density, -1)
+
+    def sample(self, key: Array, draws: int) -> Array:
+        batch, _, parts = self.means.shape
+        # One call for all the noise: on a CPU, each call costs as much as a network's pass.
+        noise = jax.random.normal(key, (draws, batch, parts + 1))
+        edges = jnp.cumsum(jax.nn.softmax(self.logits), -1)[:, :-1]
+        component = jnp.sum(jax.scipy.special.ndtr(noise[..., :1]) > edges, -1)
+        mean, log_scale = (x[jnp.arange(batch), component] for x in (self.means, self.log_scales))
+        return jnp.clip(mean + jnp.exp(log_scale) * noise[..., 1:], self.low, self.high)
+
+    def candidates(self, key: Array, draws: int) -> Candidates:
+        return Candidates(self.sample(key, draws), jnp.full((draws, len(self.logits)), 1 / draws))
+
+    def mode(self) -> Array:
+        """The mean of the heaviest component: the policy with its noise off."""
+        heaviest = jnp.argmax(self.logits, -1)
+        return jnp.clip(self.means[jnp.arange(len(heaviest)), heaviest], self.low, self.high)

@@ -1,0 +1,58 @@
+"""Plain layers. They start from NumPy draws, which need no compiling."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+
+def parameter(values: ArrayLike) -> Array:
+    array: Array = jax.device_put(np.asarray(values, np.float32))
+    return array
+
+
+class Dense(eqx.Module):
+    weight: Array  # (inputs, outputs)
+    bias: Array  # (outputs,)
+
+    def __init__(self, inputs: int, outputs: int, rng: np.random.Generator, gain: float = 1.0):
+        bound = gain / np.sqrt(inputs)
+        self.weight = parameter(rng.uniform(-bound, bound, (inputs, outputs)))
+        self.bias = parameter(rng.uniform(-bound, bound, outputs))
+
+    def __call__(self, x: Array) -> Array:
+        return x @ self.weight + self.bias
+
+
+class MLP(eqx.Module):
+    """ReLU layers, then a linear one that starts near zero, so no action starts out favoured.
+
+    RMS normalisation bounds the output far from the data, which keeps a critic from
+    inventing value for actions that it has not seen.
+    """
+
+    hidden: tuple[Dense, ...]
+    output: Dense
+    normalized: bool = eqx.field(static=True)
+
+    def __init__(self, widths: Sequence[int], rng: np.random.Generator, normalized: bool = False):
+        self.hidden = tuple(Dense(*pair, rng) for pair in pairwise(widths[:-1]))
+        self.output = Dense(widths[-2], widths[-1], rng, gain=0.01)
+        self.normalized = normalized
+
+    def features(self, x: Array) -> Array:
+        for layer in self.hidden:
+            x = layer(x)
+            if self.normalized:
+                x = x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6)
+            x = jax.nn.relu(x)
+        return x
+
+    def __call__(self, x: Array) -> Array:
+        # XLA's CPU products are quickest on plain matrices.
+        return self.output(self.features(x.reshape(-1, x.shape[-1]))).reshape(*x.shape[:-1], -1)

@@ -1,0 +1,1 @@
+"""From logs to trained networks: units, sampling and the compiled loop."""

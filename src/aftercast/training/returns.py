@@ -1,0 +1,57 @@
+"""Discounted sums of logged rewards, which never cross the end of an episode."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aftercast.logs import Logs
+
+
+class Paths(NamedTuple):
+    """From each row, some way along its episode."""
+
+    reward: NDArray[np.float64]  # discounted sum along the way
+    discount: NDArray[np.float64]  # of what follows; 0 after a terminal
+    arrival: NDArray[np.int32]  # index among the observations
+    continues: NDArray[np.bool_]  # whether the arrival is a logged transition of the same episode
+
+    def then(self, other: Self) -> "Paths":
+        """Each path followed by `other`'s path from its arrival, where there is one."""
+        reward, discount, arrival, continues = (array.copy() for array in self)
+        rows = np.flatnonzero(self.continues)
+        middle = self.arrival[rows]
+        reward[rows] += discount[rows] * other.reward[middle]
+        discount[rows] *= other.discount[middle]
+        arrival[rows], continues[rows] = other.arrival[middle], other.continues[middle]
+        return Paths(reward, discount, arrival, continues)
+
+
+def is_transition(logs: Logs) -> NDArray[np.bool_]:
+    """Rows whose sequel is known: they ended the process, or the next observation was logged."""
+    return logs.terminal | (logs.following >= 0)
+
+
+def one_step(logs: Logs, discount: float) -> Paths:
+    rows = np.arange(len(logs.terminal), dtype=np.int32)
+    continues = (logs.following == rows + 1) & np.append(is_transition(logs)[1:], False)
+    return Paths(
+        np.zeros(len(rows)) if logs.rewards is None else logs.rewards,
+        np.where(logs.terminal, 0.0, discount),
+        np.where(logs.following >= 0, logs.following, rows),
+        continues,
+    )
+
+
+def n_steps(logs: Logs, discount: float, steps: int) -> Paths:
+    paths = first = one_step(logs, discount)
+    for _ in range(steps - 1):
+        paths = paths.then(first)
+    return paths
+
+
+def to_the_end(logs: Logs, discount: float) -> Paths:
+    paths = one_step(logs, discount)
+    while paths.continues.any():
+        paths = paths.then(paths)
+    return paths

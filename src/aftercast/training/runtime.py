@@ -1,0 +1,26 @@
+"""The surroundings of a run: the compilation cache and the progress bar."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import jax
+import platformdirs
+from rich.console import Console
+from rich.progress import Progress
+
+
+def use_compilation_cache() -> None:
+    """Keep compiled programs between processes, unless the user has set up a cache already."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("aftercast"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+@contextmanager
+def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances the bar, which is drawn on standard error."""
+    console = Console(stderr=True)
+    visible = console.is_terminal or console.is_jupyter
+    with Progress(console=console, transient=True, disable=not visible) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda amount: bar.advance(task, amount)
