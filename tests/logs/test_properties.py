@@ -54,8 +54,11 @@ def as_text(table):
 
 
 def write_hdf5(table, path):
+    # Text of a fixed length: on damaged text of variable length, libhdf5 can loop for ever.
+    text = h5py.string_dtype(length=40)
     with h5py.File(path, "w") as file:
-        file.update({n: v.astype(object) if v.dtype.kind == "U" else v for n, v in table.items()})
+        for name, values in table.items():
+            file[name] = np.char.encode(values).astype(text) if values.dtype.kind == "U" else values
 
 
 def write_excel(table, path):
