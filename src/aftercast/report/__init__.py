@@ -1,13 +1,59 @@
-"""report.html: one self-contained page on an evaluation."""
+"""report.html: one self-contained page on an evaluation, for a reader who is new to RL."""
 
-from html import escape
+import math
+from dataclasses import asdict
+from pathlib import PurePath
+
+import jinja2
 
 from aftercast.evaluation.result import Evaluation
 from aftercast.learners.settings import Learner
-from aftercast.logs import Logs
+from aftercast.logs import Logs, printable
+from aftercast.report import behaviour, charts, wording
+
+
+def _visible(value: object) -> object:
+    """Escaping leaves characters that hide or reorder text, which labels may hold."""
+    return value if hasattr(value, "__html__") else printable(value)
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__name__),
+    autoescape=True,
+    finalize=_visible,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals |= {"Axis": charts.Axis, "curve": charts.curve}
+_TEMPLATES.tests["known"] = wording.known
+_TEMPLATES.filters |= {
+    "number": wording.number,
+    "estimate": wording.estimate,
+    "percent": wording.percent,
+    "label": wording.label,
+    "series": wording.series,
+    "whole": "{:,.0f}".format,
+}
 
 
 def render(
     evaluation: Evaluation, logs: Logs, learner: Learner, curves: dict[str, list[float]]
 ) -> str:
-    return f'<!doctype html><meta charset="utf-8"><pre>{escape(str(evaluation))}</pre>'
+    """The page. `logs` are the whole logs, and `curves` hold a value for each "step"."""
+    decisions, discount = evaluation.decisions, evaluation.discount
+    compare = behaviour.choices if logs.schema.action.kind == "discrete" else behaviour.amounts
+    return _TEMPLATES.get_template("page.html").render(
+        found=evaluation,
+        logs=logs,
+        # A report gets passed around, and the folders are nobody else's business.
+        source=PurePath(logs.source).name,
+        summary=logs.summary(),
+        concerns=logs.concerns(),
+        half_life=math.log(0.5, discount) if 0 < discount < 1 else None,
+        behaviour=decisions and compare(decisions),
+        gaps=behaviour.gaps(decisions) if decisions else [],
+        learner=type(learner).__name__,
+        settings=asdict(learner),
+        curves=curves,
+    )
