@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from aftercast.errors import DivergenceError as DivergenceError
     from aftercast.errors import InputError as InputError
+    from aftercast.evaluation.judging import evaluate as evaluate
+    from aftercast.evaluation.result import Evaluation as Evaluation
     from aftercast.fitting import Run as Run
     from aftercast.fitting import fit as fit
     from aftercast.learners.settings import BC as BC
@@ -20,10 +22,12 @@ _HOMES = {
     "BC": "learners.settings",
     "CRR": "learners.settings",
     "DivergenceError": "errors",
+    "Evaluation": "evaluation.result",
     "InputError": "errors",
     "Logs": "logs",
     "Policy": "policy.acting",
     "Run": "fitting",
+    "evaluate": "evaluation.judging",
     "fit": "fitting",
     "load_policy": "policy.storage",
     "read_logs": "logs",

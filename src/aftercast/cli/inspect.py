@@ -1,36 +1,27 @@
 """`aftercast inspect`: what was understood of the logs, and what will hurt."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from cyclopts import Parameter
 from rich.console import Console
 from rich.table import Table
 
+from aftercast.cli.flags import JsonFlag, RoleFlags
 from aftercast.logs import Logs, Roles, printable, read_logs
 from aftercast.logs.observations import Feature
 from aftercast.logs.wording import listed
 
 _SHOWN_ROWS = 30
-_AS_FLAGS = Parameter(name="*", consume_multiple=True, negative_iterable=(), show_default=False)
 
 
-def inspect(
-    logs: str,
-    /,
-    *,
-    roles: Annotated[Roles | None, _AS_FLAGS] = None,
-    as_json: Annotated[bool, Parameter(name="--json", negative="")] = False,
-) -> None:
+def inspect(logs: str, /, *, roles: RoleFlags = None, as_json: JsonFlag = False) -> None:
     """Check logs, and say what was understood and what will hurt.
 
     Parameters
     ----------
     logs
         A file, a folder, a glob or a Minari id.
-    as_json
-        Print one JSON object instead.
     """
     read = read_logs(logs, **(roles or Roles()).to_dict())
     description = _describe(read)

@@ -73,9 +73,7 @@ def arrange(table: Table, roles: Roles) -> Episodes:
     starts = np.append(0, np.flatnonzero(last) + 1)
     if roles.time_limit and not roles.one_step:
         terminal = _apply_limit(table, starts, terminal, roles.time_limit)
-    keys = (
-        ids[starts[:-1]] if roles.episode else _mixed(np.arange(len(starts) - 1, dtype=np.uint64))
-    )
+    keys = ids[starts[:-1]] if roles.episode else mixed(np.arange(len(starts) - 1, dtype=np.uint64))
     groups = _group_keys(table, roles.group, roles, starts) if roles.group else keys
     return Episodes(table, first, starts, terminal, keys, groups, time, calendar)
 
@@ -151,7 +149,7 @@ def _keys(table: Table, names: tuple[str, ...]) -> NDArray[np.uint64]:
     """A hash of each row's id. Saved runs remember these, so the recipe must never change."""
     keys = np.zeros(table.height, np.uint64)
     for name in names:
-        keys = _mixed(keys ^ _id_bits(Column.of(table, name)))
+        keys = mixed(keys ^ _id_bits(Column.of(table, name)))
     return keys
 
 
@@ -185,7 +183,7 @@ def _id_bits(column: Column) -> NDArray[np.uint64]:
     return bits[which]
 
 
-def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64's output function: one to one, and even over any range of inputs."""
     bits = bits + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):

@@ -76,3 +76,21 @@ class GaussianMixture(NamedTuple):
         """The mean of the heaviest component: the policy with its noise off."""
         heaviest = jnp.argmax(self.logits, -1)
         return jnp.clip(self.means[jnp.arange(len(heaviest)), heaviest], self.low, self.high)
+
+
+class PointMass(NamedTuple):
+    """A deterministic continuous policy."""
+
+    action: Array  # (batch, parts)
+
+    def log_prob(self, action: Array) -> Array:
+        return jnp.log(jnp.all(action == self.action, -1))
+
+    def sample(self, key: Array, draws: int) -> Array:
+        return jnp.broadcast_to(self.action, (draws, *self.action.shape))
+
+    def candidates(self, key: Array, draws: int) -> Candidates:
+        return Candidates(self.action[None], jnp.ones((1, len(self.action))))
+
+    def mode(self) -> Array:
+        return self.action

@@ -70,6 +70,9 @@ class DiscreteQ(eqx.Module):
         table = outputs[:, :1] + outputs[:, 1:]
         return lambda action: table[jnp.arange(len(table)), action]
 
+    def features(self, inputs: Inputs, action: Array) -> Array:
+        return self.body.features(self.encoder(inputs))
+
 
 class ContinuousQ(eqx.Module):
     encoder: Encoder
@@ -83,6 +86,9 @@ class ContinuousQ(eqx.Module):
             return self.body(jnp.concatenate([repeated, action], -1))
 
         return outputs
+
+    def features(self, inputs: Inputs, action: Array) -> Array:
+        return self.body.features(jnp.concatenate([self.encoder(inputs), action], -1))
 
 
 class Prediction(NamedTuple):

@@ -88,7 +88,9 @@ def advance(
         else:
             state = jax.lax.cond(step % period == 0, everything, frequent, *operands)
         critics = (state.networks.critic, state.target_critic)
-        return state._replace(target_critic=optax.incremental_update(*critics, schedule.target_rate))
+        return state._replace(
+            target_critic=optax.incremental_update(*critics, schedule.target_rate)
+        )
 
     def metrics(state: State) -> Metrics:
         context = context_at(jnp.zeros((), int), state)

@@ -1,11 +1,14 @@
 """Discounted sums of logged rewards, which never cross the end of an episode."""
 
+from numbers import Real
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from aftercast.logs import Logs
+from aftercast.errors import InputError
+from aftercast.logs import Logs, option
+from aftercast.logs.wording import listed
 
 
 class Paths(NamedTuple):
@@ -30,6 +33,38 @@ class Paths(NamedTuple):
 def is_transition(logs: Logs) -> NDArray[np.bool_]:
     """Rows whose sequel is known: they ended the process, or the next observation was logged."""
     return logs.terminal | (logs.following >= 0)
+
+
+def require_discount(discount: float) -> None:
+    if not isinstance(discount, Real) or not 0 <= float(discount) <= 1:
+        raise InputError(f"discount must be from 0 to 1, such as 0.99, not {discount!r}.")
+
+
+def require_returns(logs: Logs, discount: float, alternative: str = "") -> None:
+    """Refuse logs from which no return can be estimated."""
+    if logs.rewards is None:
+        raise InputError(
+            f"{logs.source}: no column is the reward. Add {option('reward')} or "
+            f"{option('cost')}. The columns without a role are "
+            f"{listed(logs.unused.columns) or 'none'}.{alternative}"
+        )
+    if not is_transition(logs).any():
+        raise InputError(
+            f"{logs.source}: no row is followed by another of its episode, or ends it. Check the "
+            f"episode column; if each decision stands alone, add {option('one_step', True)}."
+        )
+    if discount == 1 and (timeouts := logs.summary()["timeouts"]):
+        raise InputError(
+            f"{logs.source}: {timeouts:,} episodes end in a timeout, so their undiscounted return "
+            f"is unknown. Use {option('discount', 0.99)}; or, if the process really ended there, "
+            f"read them with {option('ends', 'terminal')} and no timeout column."
+        )
+
+
+def horizon(logs: Logs, discount: float) -> float:
+    """About how many steps a decision's consequences take to play out."""
+    ending = max(float(logs.terminal.mean()), 1e-4)
+    return 1 / (1 - discount * (1 - ending))
 
 
 def one_step(logs: Logs, discount: float) -> Paths:

@@ -12,6 +12,7 @@ from aftercast.models.networks import Architecture, Networks, build
 from aftercast.models.scaling import Scaling
 from aftercast.training import runtime
 from aftercast.training.loop import Curves, Schedule, train
+from aftercast.training.returns import horizon
 from aftercast.training.sampling import replay
 from aftercast.training.units import measure
 
@@ -21,12 +22,6 @@ class Trained(NamedTuple):
     scaling: Scaling
     networks: Networks
     curves: Curves
-
-
-def horizon(logs: Logs, discount: float) -> float:
-    """About how many steps a decision's consequences take to play out."""
-    ending = max(float(logs.terminal.mean()), 1e-4)
-    return 1 / (1 - discount * (1 - ending))
 
 
 def default_steps(logs: Logs, discount: float) -> int:

@@ -1,0 +1,5 @@
+import sys
+
+from aftercast.cli import main
+
+sys.exit(main())

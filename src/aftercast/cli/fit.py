@@ -1,0 +1,94 @@
+"""`aftercast fit`."""
+
+import sys
+from dataclasses import asdict, fields, make_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from aftercast import fitting
+from aftercast.cli.flags import RoleFlags, Switch, flags_of
+from aftercast.errors import InputError
+from aftercast.learners.settings import LEARNERS, Learner
+from aftercast.logs import Roles, printable, read_logs
+
+if TYPE_CHECKING:
+    Settings = Any
+else:
+    # Every learner's fields, all unset by default. The bases lend their docstrings to the help.
+    _options = {f.name: f.type for learner in LEARNERS.values() for f in fields(learner)}
+    Settings = make_dataclass(
+        "Settings",
+        [(name, kind | None, None) for name, kind in _options.items()],
+        bases=tuple(LEARNERS.values()),
+        namespace={"__post_init__": lambda self: None},
+        frozen=True,
+        kw_only=True,
+    )
+
+
+def fit(
+    logs: str,
+    /,
+    *,
+    out: Path,
+    roles: RoleFlags = None,
+    learner: str = "crr",
+    settings: Annotated[Settings | None, flags_of("Learner")] = None,
+    steps: int | None = None,
+    discount: float = 0.99,
+    seed: int = 0,
+    evaluate: bool = True,
+    holdout: float | None = None,
+    overwrite: Switch = False,
+) -> None:
+    """Learn a policy from logs, and say whether it is better.
+
+    Parameters
+    ----------
+    logs
+        A file, a folder, a glob or a Minari id.
+    out
+        The run folder to write.
+    learner
+        crr or bc.
+    steps
+        Updates to train for. Unset, it follows the data.
+    discount
+        What a reward one step later is worth. 1 needs episodes that all end.
+    seed
+        The same seed gives the same policy.
+    evaluate
+        Hold episodes out and judge the policy on them. Without it, all episodes train.
+    holdout
+        The share of episodes held out. Unset, it follows the data.
+    overwrite
+        Replace a run that is already in the folder.
+    """
+    chosen = _learner(learner, asdict(settings) if settings else {})
+    read = read_logs(logs, **(roles or Roles()).to_dict())
+    for concern in read.concerns():
+        print(f"Note: {concern}", file=sys.stderr)
+    run = fitting.fit(
+        read,
+        chosen,
+        steps=steps,
+        discount=discount,
+        seed=seed,
+        out=out,
+        evaluate=evaluate,
+        holdout=holdout,
+        overwrite=overwrite,
+    )
+    print(f"Trained {type(chosen).__name__} for {run.steps:,} steps. Policy: {printable(out)}")
+    if run.evaluation is not None:
+        print(run.evaluation)
+        print(f"Report: {printable(out / 'report.html')}")
+
+
+def _learner(name: str, settings: dict[str, Any]) -> Learner:
+    if (kind := LEARNERS.get(name.lower())) is None:
+        raise InputError(f"There is no learner {name!r}. Choose from {', '.join(LEARNERS)}.")
+    given = {option: value for option, value in settings.items() if value is not None}
+    for option in given.keys() - {field.name for field in fields(kind)}:
+        raise InputError(f"--{option.replace('_', '-')} does not apply to {name}. Leave it out.")
+    return kind(**given)

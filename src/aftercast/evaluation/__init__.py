@@ -1,0 +1,1 @@
+"""Judging a policy from logs alone: estimators, intervals and the verdict."""

@@ -1,0 +1,195 @@
+"""One policy's value by every estimator, which of them to headline, and how far to trust it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from aftercast.evaluation import estimators
+from aftercast.evaluation.behavior import Behavior, ContinuousBehavior, DiscreteBehavior, Overlap
+from aftercast.evaluation.crossfit import CrossFitter
+from aftercast.evaluation.evidence import Evidence, Floats
+from aftercast.evaluation.exact_model import exact_model
+from aftercast.evaluation.intervals import Estimate, effective_size
+from aftercast.evaluation.model import Model, Values
+from aftercast.evaluation.neural_model import neural_model
+
+MOST_UNSUPPORTED = 0.1
+FEWEST_EFFECTIVE = 20
+# Ratios are trusted at a depth where this many episodes, in effect, still follow the policy.
+AMPLE_EFFECTIVE = 100
+NEGLIGIBLE_FUTURE = 0.02
+# Shares of a network's correction, and of a continuous gain, that may remain as bias.
+LEFT_OF_CORRECTION = 0.25
+LEFT_OF_GAIN = 0.1
+
+
+@dataclass
+class Appraisal:
+    estimates: dict[str, Estimate]
+    headline: str
+    residuals: Floats
+    advantages: Floats  # of each logged action over the policy's, with its noise
+    unsupported: Floats
+    unsupported_share: float = 0.0
+    effective: float = 0.0
+    allowance: float = 0.0
+    """For bias, in reward units. Infinite where the logs support no bound."""
+    reasons: list[str] = field(default_factory=list)
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.estimates[self.headline]
+
+    def widen(self, amount: float, reason: str) -> None:
+        """Allow for a bias, and say so if it matters beside the noise."""
+        self.allowance += amount
+        if amount > max(self.estimate.margins()) / 4 or amount == np.inf:
+            self.reasons.append(reason)
+
+
+class Appraiser:
+    """Holds what all policies judged on the same logs share."""
+
+    def __init__(self, evidence: Evidence):
+        self.evidence, self.fitter = evidence, CrossFitter(evidence)
+        kind = DiscreteBehavior if evidence.discrete else ContinuousBehavior
+        self.behavior: Behavior = kind(evidence, self.fitter)
+
+    @cached_property
+    def logged(self) -> Estimate:
+        """The logged returns. Those cut short get a fitted tail, as the policy's do."""
+        evidence = self.evidence
+        if evidence.unseen_future > NEGLIGIBLE_FUTURE or evidence.logs.one_run:
+            model = self._logger_model
+            return estimators.doubly_robust(evidence, model.balanced, model.weights, evidence.start)
+        nothing = Values(*np.zeros((3, len(evidence))))
+        tails = self._logger_model.balanced if evidence.cut.any() else nothing
+        return estimators.importance_sampling(evidence, tails, evidence.decay)
+
+    @cached_property
+    def _logger_model(self) -> Model:
+        """The logger's value: with every action counted as the same one, there is only its policy."""
+        evidence, count = self.evidence, len(self.evidence.logs.observations.numbers)
+        actions = np.zeros_like(evidence.logs.actions)
+        choices = np.zeros((count, self.behavior.expected.shape[1]))
+        if evidence.discrete:
+            choices[:, 0] = 1
+        else:
+            choices[:] = actions[:] = evidence.logs.actions.mean(0)
+        if evidence.states is not None:
+            return exact_model(evidence, actions, choices, None)
+        everywhere = Overlap(np.ones(len(evidence)), np.zeros(len(evidence)))
+        return neural_model(self.fitter, actions, choices, everywhere)
+
+    def appraise(self, choices: Floats) -> Appraisal:
+        """`choices` has a row an observation: each action's probability, or the action itself."""
+        evidence, logs = self.evidence, self.evidence.logs
+        overlap = self.behavior.overlap(choices)
+        if evidence.states is not None:
+            model = exact_model(evidence, logs.actions, choices, logs.propensity)
+        else:
+            model = neural_model(self.fitter, logs.actions, choices, overlap)
+        values = model.balanced
+        balanced = estimators.doubly_robust(evidence, values, model.weights, evidence.start)
+        # Counting leaves nothing to correct, so there the two are one, interval included.
+        counted = evidence.states is not None
+        fqe = balanced if counted else estimators.fitted_q(evidence, model.fitted)
+        residuals = values.residuals(evidence)
+        appraisal = Appraisal(
+            {"fqe": fqe, "balanced": balanced},
+            "balanced",
+            residuals,
+            residuals + values.action - values.state,
+            overlap.unsupported,
+            effective=_effective_stretches(evidence, model.weights),
+        )
+        if evidence.discrete:
+            self._add_ratio_estimates(appraisal, model, overlap.ratio)
+        self._allow_for_gaps(appraisal, model)
+        if appraisal.headline == "balanced":
+            self._allow_for_the_model(appraisal, model)
+        return appraisal
+
+    def _add_ratio_estimates(self, appraisal: Appraisal, model: Model, ratio: Floats) -> None:
+        evidence, values = self.evidence, model.balanced
+        ratios = estimators.cumulative_ratios(evidence, ratio)
+        weights, first = evidence.decay * ratios, evidence.first.astype(float)
+        # A network's correction was fitted to these rows, so it would hide some of their noise.
+        appraisal.estimates |= {
+            "is": estimators.importance_sampling(evidence, values, weights),
+            "wis": estimators.self_normalized(evidence, values, ratios),
+            "dr": estimators.doubly_robust(evidence, model.fitted, weights, first),
+        }
+        if evidence.logs.one_run or evidence.unseen_future > NEGLIGIBLE_FUTURE:
+            return
+        total, squares, mass = (
+            np.bincount(evidence.depth, x) for x in (ratios, ratios**2, evidence.decay)
+        )
+        scarce = total**2 <= AMPLE_EFFECTIVE * squares
+        # Ratios need no assumption that the observation tells all, so they lead while they last.
+        if len(mass) == 1 or mass[scarce].sum() <= NEGLIGIBLE_FUTURE * mass.sum():
+            appraisal.headline = "dr"
+            appraisal.effective = effective_size(ratios[np.append(evidence.first[1:], True)])
+
+    def _allow_for_gaps(self, appraisal: Appraisal, model: Model) -> None:
+        evidence, visits = self.evidence, model.visits.sum()
+
+        def per_visit(amounts: Floats) -> float:
+            # The weights are estimates too, so a gap counts wherever either policy would meet it.
+            expected = model.visits @ amounts / visits if visits else 0.0
+            return float(max(expected, np.average(amounts, weights=evidence.usable)))
+
+        appraisal.unsupported_share = share = per_visit(appraisal.unsupported)
+        doubt = per_visit(model.doubt) * visits / evidence.start.sum()
+        appraisal.widen(
+            np.inf if share > MOST_UNSUPPORTED else doubt,
+            f"In {share:.1%} of the policy's decisions, the logs have no example of its action in "
+            "a like situation. Log some decisions that take those actions.",
+        )
+        if appraisal.effective < FEWEST_EFFECTIVE:
+            appraisal.widen(
+                np.inf,
+                f"The logs act like the policy so seldom that they are worth about "
+                f"{appraisal.effective:.0f} episodes of evidence, and {FEWEST_EFFECTIVE} are the "
+                "least that will do. Log more episodes, or more varied actions.",
+            )
+
+    def _allow_for_the_model(self, appraisal: Appraisal, model: Model) -> None:
+        evidence, estimates = self.evidence, appraisal.estimates
+        headline, more = appraisal.estimate, "More episodes would help."
+        if not model.solved:
+            appraisal.widen(
+                np.inf,
+                "The fitted values do not converge: by these logs, the policy's episodes may never "
+                "end. Use a lower discount, or log more episodes.",
+            )
+        appraisal.widen(
+            LEFT_OF_CORRECTION * abs(headline.value - estimates["fqe"].value),
+            f"The fitted Q had not converged on the logged rewards, so the interval is wider. {more}",
+        )
+        if not evidence.discrete:
+            appraisal.allowance += LEFT_OF_GAIN * abs(headline.value - self.logged.value)
+        if not evidence.carry.any():
+            return
+        reproduced = estimators.fitted_q(evidence, self._logger_model.fitted)
+        appraisal.widen(
+            (reproduced - self.logged).excess(),
+            "A fitted Q fails to reproduce the logged returns, so the interval is wider. Observe "
+            "more of what drives the rewards, or log more episodes.",
+        )
+        if "dr" in estimates and not evidence.logs.one_run:
+            disagreement = estimates["dr"] - headline
+            # Where the ratios have died out, they only echo the uncorrected fit.
+            informed = estimates["dr"].weights.sum() > 0.8 * headline.weights.sum()
+            appraisal.widen(
+                abs(disagreement.value) if informed and disagreement.excess() else 0.0,
+                "The estimators disagree beyond their noise, so the interval covers both. The "
+                "observed columns may miss something that carries over between steps.",
+            )
+
+
+def _effective_stretches(evidence: Evidence, weights: Floats) -> float:
+    """Negative weights are extrapolation, and count against the total."""
+    totals = np.bincount(evidence.stretch, np.abs(weights))
+    return min(effective_size(weights), effective_size(totals))

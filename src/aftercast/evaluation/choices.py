@@ -1,0 +1,86 @@
+"""What a policy, a user's rule or a constant does at each logged observation, as one table.
+
+A row holds each discrete action's probability, or the continuous action itself.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from aftercast.errors import InputError
+from aftercast.evaluation.evidence import Floats
+from aftercast.logs import DiscreteActions, Logs
+from aftercast.logs.wording import listed, quoted
+from aftercast.policy.acting import Policy
+
+Rule = Callable[[pl.DataFrame], Any]
+
+
+def choices_of(policy: Policy | Rule, logs: Logs) -> Floats:
+    if not isinstance(policy, Policy):
+        return _of_rule(policy, logs)
+    own, action = logs.conform(policy.schema), policy.schema.action
+    observations = own.observations
+    if isinstance(action, DiscreteActions) and observations.allowed is not None:
+        allowed = observations.allowed[:, : len(action.labels)]
+        if not allowed.any(1).all():
+            raise InputError(f"{logs.source}: some rows allow none of {listed(action.labels)}.")
+        observations = observations._replace(allowed=allowed)
+    # Through the user's labels, since the logs may order actions and their parts otherwise.
+    return certain(logs, logs.schema.action.encode(action.frame(policy.choose(observations))))
+
+
+def certain(logs: Logs, actions: NDArray[Any]) -> Floats:
+    if not isinstance(logs.schema.action, DiscreteActions):
+        return actions
+    return (actions[:, None] == np.arange(len(logs.schema.action.labels))).astype(np.float32)
+
+
+def _of_rule(rule: Rule, logs: Logs) -> Floats:
+    action, rows = logs.schema.action, logs.schema.observation.decode(logs.observations)
+    answer = rule(rows)
+    if isinstance(action, DiscreteActions) and isinstance(answer, Mapping):
+        choices = _of_probabilities(answer, action, len(rows))
+    else:
+        try:
+            choices = certain(logs, action.encode(answer))
+        except InputError as error:
+            raise InputError(f"The rule's answer cannot be used: {error}") from None
+    if len(choices) != len(rows):
+        raise InputError(f"The rule was given {len(rows)} rows and answered {len(choices)}.")
+    allowed = logs.observations.allowed
+    if allowed is not None and (forbidden := (choices > 0) & ~allowed).any():
+        situation = rows.row(int(forbidden.any(1).argmax()), named=True)
+        raise InputError(f"The rule takes an action that was not allowed, at {quoted(situation)}.")
+    return choices
+
+
+def _of_probabilities(answer: Mapping[Any, Any], action: DiscreteActions, rows: int) -> Floats:
+    choices = np.zeros((rows, len(action.labels)))
+    for label, chances in answer.items():
+        try:
+            chances = np.broadcast_to(np.asarray(chances, float), rows)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The rule must give {quoted(label)} one probability for each of the {rows} rows."
+            ) from None
+        if not chances.any():
+            continue
+        try:
+            choices[:, action.encode([label])[0]] += chances
+        except InputError:
+            raise InputError(
+                f"The rule takes {quoted(label)}, which the logs never do, so they cannot judge "
+                f"it. The logged actions are {listed(action.labels)}."
+            ) from None
+    valid = (choices >= 0).all(1) & (np.abs(choices.sum(1) - 1) < 1e-4)
+    if not valid.all():
+        row = int(valid.argmin())
+        raise InputError(
+            f"The rule's probabilities must not be negative and must sum to 1, but for row {row} "
+            f"they are {listed(choices[row].tolist())}."
+        )
+    return np.asarray(choices / choices.sum(1, keepdims=True))

@@ -1,0 +1,49 @@
+"""Trains the estimators' own networks, so that none predicts a row that it was fitted on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aftercast.evaluation.evidence import Evidence
+from aftercast.learners.recipe import Recipe
+from aftercast.logs import Logs
+from aftercast.models.networks import Architecture, Networks, build
+from aftercast.training.loop import Schedule, train
+from aftercast.training.returns import horizon
+from aftercast.training.sampling import Replay, replay
+from aftercast.training.units import measure
+
+HIDDEN = (64, 64)
+BATCH_SIZE = 256
+LEARNING_RATE = 3e-3
+# One-step targets carry value one step a backup, so the target network must follow closely.
+TARGET_RATE = 0.2
+MOST_STEPS = 10_000
+
+
+class CrossFitter:
+    def __init__(self, evidence: Evidence):
+        self.evidence = evidence
+        self.scaling = measure(evidence.logs, evidence.discount)
+        self.inputs = self.scaling.inputs(evidence.logs.observations)
+
+    def replay(self, logs: Logs) -> Replay:
+        return replay(logs, self.scaling, self.evidence.discount, n_step=1)
+
+    def steps(self, backups: bool) -> int:
+        """Enough passes to learn, and enough backups to span the horizon several times."""
+        reach = horizon(self.evidence.logs, self.evidence.discount) if backups else 1
+        passes = 10 * np.sqrt(reach) * len(self.evidence) / 2 / BATCH_SIZE
+        return int(min(max(passes, 300 + 12 * reach / TARGET_RATE), MOST_STEPS))
+
+    def fit(
+        self, recipe: Recipe, data: Replay, steps: int
+    ) -> Iterator[tuple[NDArray[np.bool_], Networks]]:
+        """Each fold's rows, with networks trained on the others."""
+        architecture = Architecture(HIDDEN, components=3, critics=1)
+        for seed, (fitted, predicted) in enumerate(self.evidence.folds()):
+            networks = build(architecture, self.evidence.logs.schema, self.scaling, seed)
+            rows = data.restricted(fitted & self.evidence.usable)
+            schedule = Schedule(steps, LEARNING_RATE, seed, TARGET_RATE)
+            yield predicted, train(recipe, networks, rows, schedule, BATCH_SIZE)[0]

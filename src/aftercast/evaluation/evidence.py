@@ -1,0 +1,96 @@
+"""The judging logs, laid out row by row for the estimators."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aftercast.evaluation.fingerprints import row_hashes
+from aftercast.evaluation.holdout import episode_of, units
+from aftercast.logs import DiscreteActions, Logs, ObservationSchema
+from aftercast.logs.observations import Feature
+from aftercast.training.returns import is_transition, one_step
+from aftercast.training.units import logged_returns
+
+Floats = NDArray[np.floating[Any]]
+
+MOST_STATES = 3000
+ROWS_PER_STATE = 10
+FEW_STATES = 30  # so few are always counted exactly
+
+
+class Evidence:
+    """A *stretch* is an episode, or a block of one long run. A *unit* is independent of others."""
+
+    def __init__(self, logs: Logs, discount: float):
+        self.logs, self.discount = _with_clock(logs), discount
+        self.discrete = isinstance(logs.schema.action, DiscreteActions)
+        self.reward, self.carry, self.arrival, _ = one_step(logs, discount)
+        self.usable = is_transition(logs)
+        self.unit = units(logs, discount)
+        self.first = (np.diff(episode_of(logs), prepend=-1) != 0) | (
+            np.diff(self.unit, prepend=-1) != 0
+        )
+        self.stretch = np.cumsum(self.first) - 1
+        self.depth = np.arange(len(logs)) - np.flatnonzero(self.first)[self.stretch]
+        self.start = (self.first | logs.one_run).astype(float)
+        """The rows whose values are averaged."""
+        self.decay = discount**self.depth * self.usable
+        goes_on = np.append((self.usable & ~self.first)[1:], False)
+        self.cut = self.usable & ~goes_on & (self.carry > 0)
+        """Last rows of stretches that the process outlived."""
+
+    def __len__(self) -> int:
+        return len(self.logs)
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation of the logged returns."""
+        return float(logged_returns(self.logs, self.discount).std())
+
+    @cached_property
+    def unseen_future(self) -> float:
+        """The share of the discounted future that lies beyond the ends of the recordings."""
+        return float((self.decay * self.carry)[self.cut].sum() / self.first.sum())
+
+    @cached_property
+    def states(self) -> NDArray[np.int64] | None:
+        """A number for each distinct observation, if they recur enough to be counted exactly."""
+        if not self.discrete:
+            return None
+        hashes = row_hashes(*(table for table in self.logs.observations if table is not None))
+        distinct, states = np.unique(hashes, return_inverse=True)
+        most = np.clip(len(self) / ROWS_PER_STATE, FEW_STATES, MOST_STATES)
+        return states if len(distinct) <= most else None
+
+    def folds(self) -> list[tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
+        """Rows to fit a model on, and rows that it then predicts. Each unit stays on one side."""
+        odd = self.unit % 2 == 1
+        if (odd & self.usable).any() and (~odd & self.usable).any():
+            return [(odd, ~odd), (~odd, odd)]
+        everything = np.ones(len(self), bool)
+        return [(everything, everything)]
+
+    def of_logged_action(self, table: Floats) -> Floats:
+        return table[np.arange(len(self)), self.logs.actions]
+
+
+def _with_clock(logs: Logs) -> Logs:
+    """Where episodes end at a fixed length, values depend on the step, observed or not."""
+    lengths = np.diff(logs.starts)
+    at_limit = logs.terminal[logs.starts[1:] - 1] & (lengths == lengths.max())
+    if lengths.max() == 1 or at_limit.mean() < 0.1:
+        return logs
+    numbers = logs.observations.numbers
+    step = np.zeros(len(numbers), np.float32)
+    step[: len(logs)] = np.arange(len(logs)) - logs.starts[episode_of(logs)]
+    known = logs.following >= 0
+    step[logs.following[known]] = step[: len(logs)][known] + 1
+    observation = ObservationSchema((*logs.schema.observation.features, Feature("step")))
+    return replace(
+        logs,
+        schema=replace(logs.schema, observation=observation),
+        observations=logs.observations._replace(numbers=np.column_stack([numbers, step])),
+    )

@@ -1,0 +1,78 @@
+"""Fitted Q evaluation by counting, where observations recur: one linear system."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from aftercast.evaluation.evidence import Evidence, Floats
+from aftercast.evaluation.model import Model, Values
+from aftercast.training.units import logged_returns
+
+# A pair seen fewer times than this leans towards what the logger got from the same state.
+THIN = 5
+# An action missing from this many visits is one that the logger does not take there.
+WELL_VISITED = 100
+
+
+def exact_model(
+    evidence: Evidence, actions: NDArray[np.int32], choices: Floats, propensity: Floats | None
+) -> Model:
+    """Within a pair, rows count by 1 / propensity, which undoes causes that only the logger saw."""
+    assert evidence.states is not None
+    count, width = evidence.states.max() + 1, choices.shape[1]
+    state, following = evidence.states[: len(evidence)], evidence.states[evidence.arrival]
+    pair, usable = state * width + actions, evidence.usable.astype(float)
+    policy = np.zeros((count, width))
+    policy[evidence.states] = choices
+
+    def shares(cell: NDArray[np.int64], weights: Floats) -> Floats:
+        return weights / np.bincount(cell, weights)[cell].clip(1e-300)
+
+    def means(cell: NDArray[np.int64], share: Floats, values: Floats) -> Floats:
+        return np.bincount(cell, share * values)[cell]
+
+    in_state = shares(state, usable)
+    in_pair = shares(pair, usable if propensity is None else usable / propensity)
+    seen = np.bincount(pair, usable, count * width).reshape(count, width)
+    noisy = any(
+        not np.allclose(means(pair, in_pair, x) * usable, x * usable, rtol=1e-9, atol=0)
+        for x in (evidence.reward, evidence.carry * (1 + following))
+    )
+    # The floor lets every closed loop leak, so that the system has a solution at discount 1.
+    leaning = np.where(seen == 0, 1, (noisy * 0.5 * (1 - seen / THIN).clip(0) ** 2).clip(1e-10))
+    leaned = np.sum(policy * leaning, 1)
+    own, borrowed = (policy * (1 - leaning)).ravel()[pair] * in_pair, leaned[state] * in_state
+    share = own + borrowed
+
+    flow = sparse.csc_array((share * evidence.carry, (state, following)), (count, count))
+    system = splu(sparse.eye_array(count, format="csc") * (1 + 1e-14) - flow)
+    visited = seen.sum(1)
+    typical = logged_returns(evidence.logs, evidence.discount).mean()
+    value = system.solve(
+        np.where(visited, np.bincount(state, share * evidence.reward, count), typical)
+    )
+    occupancy = system.solve(np.bincount(state, evidence.start, count), "T")
+
+    target = evidence.reward + evidence.carry * value[following]
+    of_pair, of_state = means(pair, in_pair, target), means(state, in_state, target)
+    blend = np.divide(borrowed, share, out=np.zeros(len(share)), where=share > 0)
+    values = Values(value[state], of_pair + blend * (of_state - of_pair), value[following])
+
+    def variance(mean: Floats, cells: int) -> float:
+        return float(np.sum(usable * (target - mean) ** 2) / max(usable.sum() - cells, 1))
+
+    # What the action explains of the targets' variance is the size of a typical advantage.
+    explained = variance(of_state, np.sum(visited > 0)) - variance(of_pair, np.sum(seen > 0))
+    shunned = np.sum(policy * (seen == 0), 1) * (visited >= WELL_VISITED)
+    doubt = 2 * np.sqrt(max(explained, 0)) * leaned + evidence.spread * shunned
+    # A state that was only ever arrived at has no row, so its doubt is spread over the others.
+    stranded = evidence.spread * occupancy[visited == 0].sum() / occupancy.sum()
+    return Model(
+        fitted=values,
+        balanced=values,
+        weights=occupancy[state] * share,
+        visits=occupancy[state] * in_state,
+        doubt=doubt[state] + stranded,
+        solved=bool(occupancy.sum() < 1e6 * evidence.start.sum()),
+    )

@@ -1,0 +1,53 @@
+"""Which rows train a policy and which judge it. The choice never depends on the seed."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aftercast.errors import InputError
+from aftercast.logs import Logs
+from aftercast.training.returns import horizon, is_transition
+
+FEWEST_TO_SPLIT = 10
+# Beyond this many held-out rows, more of them barely narrow the interval.
+ENOUGH_ROWS = 250_000
+MOST_BLOCKS = 200
+
+
+def episode_of(logs: Logs) -> NDArray[np.int64]:
+    return np.repeat(np.arange(len(logs.starts) - 1), np.diff(logs.starts))
+
+
+def units(logs: Logs, discount: float) -> NDArray[np.int64]:
+    """Each row's independent unit: its group, its episode, or its block of one long run.
+
+    Units are numbered from 0 in an order that is as good as random.
+    """
+    if logs.one_run:
+        length = int(max(2 * horizon(logs, discount), len(logs) / MOST_BLOCKS, 10))
+        block = np.arange(len(logs)) // length
+        # Multiples of the golden ratio spread any share of the blocks evenly over the run.
+        return np.argsort(np.argsort(np.arange(block[-1] + 1) * 0.6180339887 % 1))[block]
+    return np.unique(logs.group_keys, return_inverse=True)[1][episode_of(logs)]
+
+
+def split(logs: Logs, discount: float, share: float | None) -> tuple[Logs, Logs | None]:
+    """The logs to train on and those held out, of which there are none if units are too few."""
+    if share is not None and not (isinstance(share, int | float) and 0 < share < 1):
+        raise InputError(f"holdout must be a share between 0 and 1, such as 0.3, not {share!r}.")
+    unit = units(logs, discount)
+    count = int(unit.max()) + 1
+    if count < (FEWEST_TO_SPLIT if share is None else 2):
+        return logs, None
+    if share is None:
+        # One-step policies need few rows to learn, and their gains are small beside the noise.
+        share = min(0.5 if logs.terminal.all() else 0.4, max(0.1, ENOUGH_ROWS / len(logs)))
+    rank = np.arange(count)
+    if logs.calendar and logs.time is not None:
+        began = np.full(count, np.inf)
+        np.minimum.at(began, unit, logs.time)
+        rank = np.argsort(np.argsort(-began, kind="stable"))
+    held = rank[unit] < np.clip(round(share * count), 1, count - 1)
+    usable = is_transition(logs)
+    if not (usable[held].any() and usable[~held].any()):
+        return logs, None
+    return logs.take(~held), logs.take(held)

@@ -1,0 +1,96 @@
+"""Logs from, and rollouts in, Gymnasium environments."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from aftercast.errors import InputError
+from aftercast.learners.settings import require_count, require_seed
+
+if TYPE_CHECKING:
+    from aftercast.policy.acting import Policy
+
+LONGEST_EPISODE = 10_000  # for environments that set no limit of their own
+
+
+def collect(env_id: str, policy: "Policy | None", episodes: int, seed: int) -> pl.DataFrame:
+    """One row a step. Actions are drawn from `policy`, or uniformly without one."""
+    steps = list(_play(env_id, policy, episodes, seed, sample=True))
+    return pl.DataFrame({name: np.array([step[name] for step in steps]) for name in steps[0]})
+
+
+def rollout(policy: "Policy", env_id: str, episodes: int, seed: int) -> NDArray[np.float64]:
+    """Each episode's undiscounted return under the deterministic policy."""
+    returns = np.zeros(max(episodes, 0))
+    for step in _play(env_id, policy, episodes, seed, sample=False):
+        returns[step["episode_id"]] += step["reward"]
+    return returns
+
+
+def _play(
+    env_id: str, policy: "Policy | None", episodes: int, seed: int, sample: bool
+) -> Iterator[dict[str, Any]]:
+    require_count("episodes", episodes)
+    require_seed(seed)
+    rng = np.random.default_rng(seed)
+    with _make(env_id) as env:
+        env.action_space.seed(seed)
+        for episode in range(episodes):
+            observation, _ = env.reset(seed=None if episode else seed)
+            for step in range(1, LONGEST_EPISODE + 1):
+                observed = _cells(observation)
+                if policy is None:
+                    action = env.action_space.sample()
+                else:
+                    action = _act(policy, env, observed, sample, int(rng.integers(1 << 31)))
+                observation, reward, terminated, truncated, _ = env.step(action)
+                truncated = truncated or step == LONGEST_EPISODE
+                yield {
+                    "episode_id": episode,
+                    "observation": observed,
+                    "action": action,
+                    "reward": float(reward),
+                    "next_observation": _cells(observation),
+                    "terminated": terminated,
+                    "truncated": truncated,
+                }
+                if terminated or truncated:
+                    break
+
+
+def _make(env_id: str) -> Any:
+    try:
+        import gymnasium
+    except ImportError:
+        raise InputError('This needs the extra `gym`: pip install ".[gym]" in a clone.') from None
+    try:
+        env = gymnasium.make(env_id)
+    except (gymnasium.error.Error, ImportError) as error:
+        raise InputError(f"Gymnasium cannot make {env_id!r}: {error}") from None
+    spaces = gymnasium.spaces
+    if isinstance(env.observation_space, spaces.Discrete):
+        # As text, the state is read as a category and not as a quantity.
+        return gymnasium.wrappers.TransformObservation(env, "s{}".format, spaces.Text(20))
+    return gymnasium.wrappers.FlattenObservation(env)
+
+
+def _cells(observation: Any) -> Any:
+    return observation if isinstance(observation, str) else np.array(observation, np.float32)
+
+
+def _act(policy: "Policy", env: Any, observed: Any, sample: bool, seed: int) -> Any:
+    space = env.action_space
+    rows = observed[None] if not isinstance(observed, str) else {"observation": [observed]}
+    try:
+        (action,) = policy.act(rows, sample=sample, seed=seed)
+        if policy.schema.action.kind == "continuous":
+            action = np.clip(np.reshape(action, space.shape), space.low, space.high)
+        action = np.asarray(action, space.dtype)
+        if not space.contains(action):
+            raise ValueError(f"its action {action} is not in {space}")
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"The policy does not fit {env.spec.id}: {error}") from None
+    return action if action.ndim else action.item()
