@@ -276,6 +276,20 @@ def control(
     return World("dose" if ending == 1 else "control", frame, roles, discount, truth)
 
 
+def random_arrays(rows: int) -> dict[str, Array]:
+    """Noise in D4RL's layout and HalfCheetah's shape, for measuring speed and memory."""
+    rng = np.random.default_rng(0)
+    observations = rng.standard_normal((rows + 1, 17), np.float32)
+    return {
+        "observations": observations[:-1],
+        "next_observations": observations[1:],
+        "actions": rng.uniform(-1, 1, (rows, 6)).astype(np.float32),
+        "rewards": rng.random(rows, np.float32),
+        "terminals": np.zeros(rows, bool),
+        "timeouts": np.arange(rows) % 1000 == 999,
+    }
+
+
 @dataclass(frozen=True)
 class Case:
     """One run of a family. Every other one is a world where no action matters."""

@@ -1,0 +1,179 @@
+"""Fit each log with a whole `aftercast fit` process, and score its policy in Gymnasium.
+
+    python benchmarks/locomotion.py LOGS... [--evaluate] [any option of `aftercast fit`]
+
+LOGS are files, Minari ids, or folders in which each file is a log. A score of 0 is D4RL's random
+policy and 100 its expert. `--evaluate` fits each log a second time, with the evaluation, and checks
+the verdict against rollouts. Finished fits are kept in the results, and not repeated.
+"""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from calibration import OUT, Record, add_record, interval_text, is_wrong, print_table, read_records
+from memory import fit_process
+from scipy.stats import spearmanr
+from worlds import Array
+
+import aftercast as ac
+
+# D4RL's returns of a random policy and of an expert.
+REFERENCES = {
+    "Hopper": (-20.272305, 3234.3),
+    "HalfCheetah": (-280.178953, 12135.0),
+    "Walker2d": (1.629008, 4592.3),
+}
+SUFFIXES = {".hdf5", ".h5", ".parquet", ".csv", ".npz", ".jsonl"}
+FIRST_SEED = 10_000
+
+
+def expand(source: str) -> list[str]:
+    files = sorted(str(file) for file in Path(source).glob("*") if file.suffix in SUFFIXES)
+    return files or [source]
+
+
+def task_of(name: str) -> str | None:
+    """The last one named, so that a file's name outweighs its folder's."""
+    task = max(REFERENCES, key=lambda task: name.lower().rfind(task.lower()))
+    return task if task.lower() in name.lower() else None
+
+
+def play(policy: ac.Policy, env_id: str, episodes: int) -> list[Array]:
+    """Each episode's rewards. Episodes run side by side, to share calls of the policy."""
+    envs = [gym.make(env_id) for _ in range(episodes)]
+    seen = np.array([env.reset(seed=FIRST_SEED + i)[0] for i, env in enumerate(envs)], np.float32)
+    rewards, running = [[] for _ in envs], set(range(episodes))
+    while running:
+        actions = policy.act(seen)
+        for i in sorted(running):
+            seen[i], reward, *ends, _ = envs[i].step(actions[i])
+            rewards[i].append(reward)
+            if any(ends):
+                running.remove(i)
+    return [np.array(episode) for episode in rewards]
+
+
+def returns(episodes: list[Array], discount: float) -> Record:
+    discounted = [rewards @ discount ** np.arange(len(rewards)) for rewards in episodes]
+    return {
+        "return": float(np.mean([rewards.sum() for rewards in episodes])),
+        "value": float(np.mean(discounted)),
+        "error": float(np.std(discounted) / np.sqrt(max(len(episodes) - 1, 1))),
+    }
+
+
+def measure(source: str, env: str, options: list[str], episodes: int, evaluate: bool) -> Record:
+    with tempfile.TemporaryDirectory() as folder:
+        run = Path(folder, "run")
+        seconds, _ = fit_process(source, run, options if evaluate else [*options, "--no-evaluate"])
+        policy = ac.load_policy(run)
+        evaluation = json.loads((run / "evaluation.json").read_text()) if evaluate else None
+    logs = ac.read_logs(source, **policy.roles.to_dict())
+    return {
+        "seconds": seconds,
+        "policy": returns(play(policy, env, episodes), policy.discount),
+        "logged": returns(np.split(logs.rewards, logs.starts[1:-1]), policy.discount),
+        "evaluation": evaluation,
+    }
+
+
+def name_of(run: Record) -> str:
+    source = Path(run["case"]["source"])
+    return source.stem if source.suffix in SUFFIXES else str(source)
+
+
+def score(run: Record, actor: str) -> float | None:
+    if (task := task_of(run["case"]["env"])) is None:
+        return None
+    random, expert = REFERENCES[task]
+    return round(100 * (run[actor]["return"] - random) / (expert - random), 1)
+
+
+def print_scores(runs: list[Record]) -> None:
+    rows = [
+        {
+            "Logged score": score(run, "logged"),
+            "Score": score(run, "policy"),
+            "Return": round(run["policy"]["return"]),
+            "Seconds": round(run["seconds"], 1),
+        }
+        for run in runs
+    ]
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    means = {name: None if None in c else float(np.mean(c)) for name, c in columns.items()}
+    names = [*map(name_of, runs), "Mean"]
+    print_table([{"Logs": name} | row for name, row in zip(names, [*rows, means], strict=True)])
+
+
+def print_verdicts(runs: list[Record], plain_runs: list[Record]) -> None:
+    rows = []
+    for run, plain in zip(runs, plain_runs, strict=True):
+        evaluation, gain = run["evaluation"], run["policy"]["value"] - run["logged"]["value"]
+        error = np.hypot(run["policy"]["error"], run["logged"]["error"])
+        rows.append(
+            {
+                "Logs": name_of(run),
+                "Score": score(run, "policy"),
+                "Verdict": evaluation["verdict"],
+                "Wrong": "yes" if is_wrong(evaluation["verdict"], gain) else "no",
+                "Estimated gain": interval_text(evaluation["gain"], 1),
+                "True gain ± SE": f"{gain:.1f} ± {error:.1f}",
+                "Estimated value": evaluation["policy"]["value"],
+                "True value": run["policy"]["value"],
+                "Seconds": round(run["seconds"], 1),
+                "Added": round(run["seconds"] - plain["seconds"], 1),
+            }
+        )
+    print_table(rows)
+    comparisons = [
+        (
+            (run["evaluation"]["policy"]["value"], run["policy"]["value"]),
+            (run["evaluation"]["policy"]["value"], run["policy"]["return"]),
+            (run["evaluation"]["gain"]["value"], run["policy"]["value"] - run["logged"]["value"]),
+        )
+        for run in runs
+    ]
+    truths = ("discounted returns", "undiscounted returns", "gains")
+    for truth, pairs in zip(truths, zip(*comparisons, strict=True), strict=True):
+        if len(known := [pair for pair in pairs if pair[0] is not None]) > 2:
+            correlation = spearmanr(known).statistic
+            print(f"- Rank correlation with true {truth}: {correlation:.2f} ({len(known)} logs)")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("logs", nargs="+")
+    parser.add_argument("--env", help="a Gymnasium id; by default it follows from each log's name")
+    parser.add_argument("--learner", default="crr")
+    parser.add_argument("--seed", default="0")
+    parser.add_argument("--episodes", type=int, default=10)
+    parser.add_argument("--evaluate", action="store_true")
+    parser.add_argument("--out", type=Path, default=OUT / "locomotion.jsonl")
+    args, more = parser.parse_known_args()
+    options = ["--learner", args.learner, "--seed", args.seed, *more]
+    sources = [source for given in args.logs for source in expand(given)]
+    for source in sources:
+        if not (args.env or task_of(source)):
+            parser.error(f"{source} names none of {', '.join(REFERENCES)}. Add --env.")
+
+    def result(source: str, evaluate: bool) -> Record:
+        env = args.env or f"{task_of(source)}-v5"
+        case = {"source": source, "env": env, "options": options}
+        case |= {"episodes": args.episodes, "evaluate": evaluate}
+        run = next((run for run in read_records(args.out) if run["case"] == case), None)
+        if run is None:
+            add_record(args.out, run := {"case": case} | measure(**case))
+        return run
+
+    plain = [result(source, False) for source in sources]
+    print_scores(plain)
+    if args.evaluate:
+        print_verdicts([result(source, True) for source in sources], plain)
+
+
+if __name__ == "__main__":
+    main()

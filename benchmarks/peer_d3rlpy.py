@@ -1,0 +1,92 @@
+"""d3rlpy's side of the comparisons, run by the Python of an environment that has it.
+
+Each line of standard input is a JSON request, answered by a line of standard output.
+"""
+
+import json
+import sys
+import time
+from contextlib import redirect_stdout
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import d3rlpy
+import numpy as np
+import torch
+
+
+def device(gpu: bool) -> str:
+    return "cuda:0" if gpu and torch.cuda.is_available() else "cpu:0"
+
+
+@cache
+def dataset(path: str) -> Any:
+    with np.load(path) as arrays:
+        names = ("observations", "actions", "rewards", "terminals", "timeouts")
+        return d3rlpy.dataset.MDPDataset(*(arrays[name] for name in names))
+
+
+def update(algorithm: Any, path: str) -> None:
+    """One step of d3rlpy's `fit`, less its logging."""
+    algorithm.update(dataset(path).sample_transition_batch(algorithm.batch_size))
+
+
+def update_rate(path: str, learner: str, threads: int, seconds: float, gpu: bool) -> dict[str, Any]:
+    torch.set_num_threads(threads)
+    network = d3rlpy.models.VectorEncoderFactory([256, 256])
+    if learner == "CRR":
+        config = d3rlpy.algos.CRRConfig(
+            actor_encoder_factory=network,
+            critic_encoder_factory=network,
+            batch_size=256,
+            n_critics=2,
+            n_action_samples=4,
+        )
+    else:
+        config = d3rlpy.algos.BCConfig(
+            encoder_factory=network, batch_size=256, policy_type="stochastic"
+        )
+    algorithm = config.create(device(gpu))
+    algorithm.build_with_dataset(dataset(path))
+    for _ in range(10):
+        update(algorithm, path)
+    began, count = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - began) < seconds:
+        update(algorithm, path)
+        count += 1
+    return {"rate": count / elapsed, "peer": f"d3rlpy {d3rlpy.__version__} on {device(gpu)}"}
+
+
+def fitted_q(path: str, discount: float, checkpoints: list[int]) -> list[dict[str, float]]:
+    """FQE with its defaults, of the policy whose action at each logged row is in the file."""
+    torch.set_num_threads(1)  # at FQE's small batches, more threads do not pay
+    with np.load(path) as arrays:
+        observations, chosen, first = arrays["observations"], arrays["chosen"], arrays["first"]
+    row_of = {row.tobytes(): index for index, row in enumerate(observations)}
+
+    def act(batch: torch.Tensor) -> torch.Tensor:
+        # What follows a terminal row is not logged, and any action will do there.
+        return torch.as_tensor(chosen[[row_of.get(row.tobytes(), 0) for row in batch.numpy()]])
+
+    d3rlpy.seed(0)
+    policy = SimpleNamespace(impl=SimpleNamespace(predict_best_action=act))
+    kind = d3rlpy.ope.DiscreteFQE if chosen.ndim == 1 else d3rlpy.ope.FQE
+    evaluator = kind(policy, d3rlpy.ope.FQEConfig(gamma=discount))
+    evaluator.build_with_dataset(dataset(path))
+    began, results = time.perf_counter(), []
+    for steps in checkpoints:
+        while evaluator.grad_step < steps:
+            update(evaluator, path)
+        value = float(evaluator.predict_value(observations[first], chosen[first]).mean())
+        results.append({"steps": steps, "value": value, "seconds": time.perf_counter() - began})
+    return results
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        request = json.loads(line)
+        task = {"update_rate": update_rate, "fitted_q": fitted_q}[request.pop("task")]
+        with redirect_stdout(None):  # d3rlpy logs there
+            answer = task(**request)
+        print("answer", json.dumps(answer), flush=True)
