@@ -47,9 +47,9 @@ def test_text_from_the_logs_stays_text(opened):
     assert tab.locator("script, img").count() == 0
     assert tab.title().startswith("Cannot tell")
     assert len(requests) == 1
-    for section in "verdict", "gain", "behaviour", "support", "hidden", "logs":
+    for section in "verdict", "gain", "differences", "support", "hidden", "logs":
         assert HOSTILE[1] in tab.inner_text(f"#{section}")
-    assert "</table>{{ 7 * 7 }}\\u202e" in tab.inner_text("#behaviour")
+    assert "</table>{{ 7 * 7 }}\\u202e" in tab.inner_text("#differences")
 
 
 def test_marks_lie_on_their_side_of_no_gain(opened):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from report.examples import crowded_page, logs_of, page, text
 
+from aftercast import fit
 from aftercast.evaluation.result import Constant, HiddenCause, Interval, Period
 from aftercast.report.wording import estimate, number, percent
 
@@ -15,7 +16,7 @@ LOGS = logs_of({"x": X}, CHOICE)
 def test_sections_come_in_the_order_of_a_decision():
     sections = " ".join(re.findall(r'<section id="(\w+)"', crowded_page()))
     assert sections == (
-        "verdict gain periods objective behaviour support hidden logs training estimators"
+        "verdict gain periods objective differences support hidden logs training estimators"
     )
 
 
@@ -31,8 +32,8 @@ def test_the_verdict_has_its_reasons_and_a_next_step(verdict, advice):
 @pytest.mark.parametrize(("gain", "recommended"), [(25, True), (5, False)])
 def test_the_best_constant_stands_beside_the_gain(gain, recommended):
     document = page(LOGS, best_constant=Constant("b", Interval(gain, 1, 30)))
-    assert "The new policy +20.0 +11.0 to +29.0 Always b" in text(document, "gain")
-    assert ("simpler rule “Always b”" in text(document, "verdict")) == recommended
+    assert "The new policy +20 +11 to +29 Always choose b" in text(document, "gain")
+    assert ("simpler rule “Always choose b”" in text(document, "verdict")) == recommended
 
 
 def test_periods_are_listed():
@@ -43,7 +44,7 @@ def test_periods_are_listed():
 
 def test_a_cost_is_minimised_and_its_gain_is_a_saving():
     document = page(logs_of({"x": X}, CHOICE, cost="result", reward=None))
-    assert text(document, "gain").startswith("The saving in result, a decision")
+    assert text(document, "gain").startswith("The saving in result per decision")
     assert "minimised" in text(document, "objective")
     assert "result as low as it can" in text(document, "objective")
 
@@ -77,8 +78,22 @@ def test_nothing_held_out_and_nothing_known():
     nothing = dict.fromkeys(["policy", "logged", "gain"], Interval())
     document = page(LOGS, decisions=None, estimators={}, curves={}, **nothing)
     assert "Gain unknown no bounds" in text(document, "gain")
-    assert "No decisions could be held out" in text(document, "behaviour")
+    assert "No decisions could be held out" in text(document, "differences")
     assert 'class="dot"' not in document
+
+
+def test_an_estimate_without_bounds_carries_a_warning():
+    assert "do not rely" in text(page(LOGS, gain=Interval(20)), "gain")
+    assert "do not rely" not in text(page(LOGS), "gain")
+
+
+def test_a_fit_writes_its_own_findings(tmp_path):
+    logs = logs_of({"x": X}, CHOICE, np.where(CHOICE == "a", X, -X), propensity=0.5)
+    run = fit(logs, steps=100, out=tmp_path / "run")
+    document = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+    assert run.evaluation.sentence in text(document, "verdict")
+    assert "When x is above" in text(document, "differences")
+    assert "Actor loss from" in text(document, "training")
 
 
 def test_curves_survive_divergence():
@@ -125,5 +140,6 @@ def test_numbers(value, shown):
 
 
 def test_rounding_hides_no_difference():
+    assert estimate(Interval(0.4, -20, 21)) == ("0.40", "−20.00 to 21.00")
     assert estimate(Interval(100.02, 100.01, 100.03)) == ("100.020", "100.010 to 100.030")
     assert [percent(share) for share in (0, 0.001, 0.999, 1)] == ["0%", "<1%", ">99%", "100%"]

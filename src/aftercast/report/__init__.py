@@ -9,7 +9,7 @@ import jinja2
 from aftercast.evaluation.result import Evaluation
 from aftercast.learners.settings import Learner
 from aftercast.logs import Logs, printable
-from aftercast.report import behaviour, charts, wording
+from aftercast.report import charts, differences, wording
 
 
 def _visible(value: object) -> object:
@@ -42,7 +42,7 @@ def render(
 ) -> str:
     """The page. `logs` are the whole logs, and `curves` hold a value for each "step"."""
     decisions, discount = evaluation.decisions, evaluation.discount
-    compare = behaviour.choices if logs.schema.action.kind == "discrete" else behaviour.amounts
+    compare = differences.choices if logs.schema.action.kind == "discrete" else differences.amounts
     return _TEMPLATES.get_template("page.html").render(
         found=evaluation,
         logs=logs,
@@ -51,8 +51,8 @@ def render(
         summary=logs.summary(),
         concerns=logs.concerns(),
         half_life=math.log(0.5, discount) if 0 < discount < 1 else None,
-        behaviour=decisions and compare(decisions),
-        gaps=behaviour.gaps(decisions) if decisions else [],
+        differences=decisions and compare(decisions),
+        gaps=differences.gaps(decisions) if decisions else [],
         learner=type(learner).__name__,
         settings=asdict(learner),
         curves=curves,

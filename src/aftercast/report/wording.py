@@ -14,14 +14,15 @@ def known(value: float | None) -> TypeGuard[float]:
 
 
 def number(value: float | None, beside: float = 0.0, signed: bool = False) -> str:
-    """Three digits, or as many as tell `value` from another that is `beside` away."""
+    """Three digits, or else as precisely as two digits of the difference `beside`."""
     if not known(value):
         return "unknown"
     if value == 0:
         return "0"
     size = math.floor(math.log10(abs(value)))
-    digits = min(max(3, size - math.floor(math.log10(beside)) + 2), 12) if beside > 0 else 3
-    style = f",.{max(digits - 1 - size, 0)}f" if -5 < size < 12 else f".{digits - 1}e"
+    last = max(math.floor(math.log10(beside)) - 1, size - 11) if beside > 0 else size - 2
+    plain = -6 < max(size, last) < 9
+    style = f"z,.{max(-last, 0)}f" if plain else f".{max(size - last, 1)}e"
     return format(value, "+" * signed + style).replace("-", "−")
 
 
@@ -29,7 +30,9 @@ def estimate(interval: Interval, signed: bool = False) -> tuple[str, str]:
     """The value, and the range around it."""
     low, high = interval.low, interval.high
     width = high - low if known(low) and known(high) else 0.0
-    value, least, most = (number(x, width, signed) for x in (interval.value, low, high))
+    # A wide interval should not round a small value away.
+    beside = min(width, max(abs(interval.value or width), width / 100))
+    value, least, most = (number(x, beside, signed) for x in (interval.value, low, high))
     if known(low):
         return value, f"{least} to {most}" if known(high) else f"{least} or more"
     return value, f"{most} or less" if known(high) else "no bounds"

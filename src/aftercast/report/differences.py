@@ -10,7 +10,7 @@ from aftercast.evaluation.result import Decisions
 from aftercast.report.situations import situations
 from aftercast.report.wording import label, number, percent
 
-_MOST_ROWS, _MOST_CELLS = 6000, 2_000_000
+_MOST_ROWS, _MOST_CELLS = 5000, 2_000_000
 _MOST_LISTED, _MOST_TARGETS, _MOST_PARTS = 12, 6, 3
 
 
@@ -34,7 +34,7 @@ def choices(decisions: Decisions) -> dict[str, Any]:
     def usual(taken: NDArray[Any]) -> list[tuple[str, str]]:
         shares = np.bincount(taken) / len(taken)
         first = np.argsort(-shares, kind="stable")[: 1 if shares.max() >= 0.8 else 2]
-        return [(label(labels[a]), percent(shares[a])) for a in first if shares[a]]
+        return [(label(labels[a]), f"in {percent(shares[a])}") for a in first if shares[a]]
 
     return {
         "changed": float(np.mean(actions != logs.actions)),
@@ -55,10 +55,11 @@ def amounts(decisions: Decisions) -> dict[str, Any]:
     moves = np.abs(actions[rows] - logs.actions[rows]).mean(0, dtype=float) / scale
     moved = np.argsort(-moves, kind="stable")
     shown = np.sort(moved[:_MOST_PARTS])
+    notes = [f"for {label(name)}" for name in names] if len(names) > 1 else [""]
 
     def usual(taken: NDArray[Any]) -> list[tuple[str, str]]:
         means = taken.mean(0, dtype=float)
-        return [(number(means[p], spread[p]), label(names[p]) * (len(names) > 1)) for p in shown]
+        return [(number(means[p], spread[p]), notes[p]) for p in shown]
 
     def extent(taken: NDArray[Any], part: int) -> list[str]:
         values = taken[:, part].astype(float)

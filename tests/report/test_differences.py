@@ -13,15 +13,15 @@ ORDER = RNG.choice([0, 15, 45], ROWS, p=[0.05, 0.9, 0.05])
 LOGS = logs_of({"noise": NOISE, "heat": HEAT, "day": DAY}, ORDER)
 
 
-def behaviour(logs, actions):
-    return text(page(logs, actions), "behaviour")
+def differences(logs, actions):
+    return text(page(logs, actions), "differences")
 
 
 def test_a_threshold_and_an_action_never_taken():
     policy = np.where(HEAT > 27, 45, 15)
-    shown, hot = behaviour(LOGS, policy), HEAT > 27
+    shown, hot = differences(LOGS, policy), HEAT > 27
     usual = np.mean(ORDER[hot] == 15)
-    assert f"When heat is above 27 {hot.mean():.0%} of decisions 15 {usual:.0%} 45 100%" in shown
+    assert f"heat is above 27 {hot.mean():.0%} of decisions 15 in {usual:.0%} 45 in 100%" in shown
     assert f"It changes {np.mean(policy != ORDER):.0%}" in shown
     assert "never takes 0." in shown
     assert shown.count("When") == 2
@@ -29,22 +29,22 @@ def test_a_threshold_and_an_action_never_taken():
 
 def test_a_band_within_some_categories():
     policy = np.where(np.isin(DAY, ["Sat", "Sun"]) & (HEAT > 20) & (HEAT <= 30), 45, 15)
-    assert "day is Sat or Sun and heat is above 20 and at most 30" in behaviour(LOGS, policy)
+    assert "day is Sat or Sun and heat is above 20 and at most 30" in differences(LOGS, policy)
 
 
 def test_missing_numbers_and_categories():
     gap = NOISE > 0.5
     number = logs_of({"heat": np.where(gap, np.nan, HEAT)}, ORDER)
-    assert "When heat is missing" in behaviour(number, np.where(gap, 45, 0))
-    assert "at most 20 (or missing)" in behaviour(number, np.where(gap | (HEAT <= 20), 45, 0))
+    assert "When heat is missing" in differences(number, np.where(gap, 45, 0))
+    assert "at most 20 (or missing)" in differences(number, np.where(gap | (HEAT <= 20), 45, 0))
     category = logs_of({"day": pl.Series(DAY).set(pl.Series(gap), None)}, ORDER)
-    assert "When day is missing" in behaviour(category, np.where(gap, 45, 0))
+    assert "When day is missing" in differences(category, np.where(gap, 45, 0))
 
 
 def test_no_rule_is_made_of_noise():
     shops = np.char.add("shop ", RNG.integers(200, size=ROWS).astype(str))
     logs = logs_of({"noise": NOISE, "shop": shops}, ORDER)
-    shown = behaviour(logs, RNG.choice([0, 15, 45], ROWS))
+    shown = differences(logs, RNG.choice([0, 15, 45], ROWS))
     assert "Across all situations" in shown
     assert "takes every logged action" in shown
 
@@ -52,21 +52,23 @@ def test_no_rule_is_made_of_noise():
 def test_one_place_of_a_wide_vector_in_tiny_units():
     state = RNG.integers(5, size=(ROWS, 200)) * 1e-9
     policy = np.where(state[:, 150] > 2.5e-9, 45, 0)
-    assert "When state[150] is above 2e−09" in behaviour(logs_of({"state": state}, ORDER), policy)
+    assert "When state[150] is above 2e−09" in differences(logs_of({"state": state}, ORDER), policy)
 
 
 def test_discrete_actions_of_several_parts():
     logs = logs_of({"heat": HEAT}, {"order": ORDER, "sign": np.where(NOISE > 0, "in", "out")})
     policy = {"order": np.where(HEAT > 27, 45, 0), "sign": ["out"] * ROWS}
-    assert "(45, out) 100%" in behaviour(logs, policy)
+    assert "(45, out) in 100%" in differences(logs, policy)
 
 
 def test_continuous_actions_show_the_parts_that_change():
     parts = {name: RNG.uniform(0, 10, ROWS) for name in ("a", "b", "c", "d", "fan")}
-    shown = behaviour(logs_of({"heat": HEAT}, parts), parts | {"fan": np.where(HEAT > 27, 9.0, 2)})
+    shown = differences(
+        logs_of({"heat": HEAT}, parts), parts | {"fan": np.where(HEAT > 27, 9.0, 2)}
+    )
     assert "When heat is above 27" in shown
-    assert "9.00 fan" in shown
-    assert "2.00 to 9.00" in shown
+    assert "9.0 for fan" in shown
+    assert "2.0 to 9.0" in shown
 
 
 def test_where_the_policy_leaves_the_data():
