@@ -24,7 +24,7 @@ def constant(chances: dict[Any, float]) -> Callable[[pl.DataFrame], dict[Any, Ar
 
 def hillstrom() -> list[list[Record]]:
     """A randomised e-mail trial, so each arm's mean is that arm's value."""
-    frame = pl.read_csv(DATA / "hillstrom" / "hillstrom.csv")
+    frame = pl.read_csv(DATA / "hillstrom" / "hillstrom.csv", infer_schema_length=None)
     observe = frame.drop("segment", "visit", "conversion", "spend").columns
     roles = {"observe": observe, "action": "segment", "propensity": 1 / 3, "one_step": True}
     logs = {name: ac.read_logs(frame, reward=name, **roles) for name in ("visit", "spend")}
@@ -65,7 +65,7 @@ def open_bandit() -> list[list[Record]]:
     for name, found in evaluation.estimators.items():
         error = None if None in (found.low, found.high) else (found.high - found.low) / errors_wide
         rows.append((name, found.value, error))
-    names = ("Estimator", "Click rate", "Standard error")
+    names = ("Estimator", "Click rate", "Standard error, or that implied by the interval")
     return [[dict(zip(names, row, strict=True)) for row in rows]]
 
 
