@@ -88,11 +88,11 @@ def test_an_estimate_without_bounds_carries_a_warning():
 
 
 def test_a_fit_writes_its_own_findings(tmp_path):
-    logs = logs_of({"x": X}, CHOICE, np.where(CHOICE == "a", X, -X), propensity=0.5)
+    logs = logs_of({"x": X > 0}, CHOICE, np.where(CHOICE == "a", X, -X), propensity=0.5)
     run = fit(logs, steps=100, out=tmp_path / "run")
     document = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
     assert run.evaluation.sentence in text(document, "verdict")
-    assert "When x is above" in text(document, "differences")
+    assert "When x is 1" in text(document, "differences")
     assert "Actor loss from" in text(document, "training")
 
 
