@@ -4,13 +4,13 @@ import sys
 from pathlib import Path
 
 import aftercast
-from aftercast.cli.flags import Switch
+from aftercast.cli.flags import RoleFlags, Switch, for_another_file
 from aftercast.errors import InputError
 from aftercast.logs import printable, read_rows, write_table
 
 
 def act(
-    run: Path, rows: str, /, *, out: Path, sample: Switch = False, seed: int | None = None
+    run: Path, rows: str, /, *, out: Path, roles: RoleFlags = None, sample: Switch = False, seed: int | None = None
 ) -> None:
     """Write a policy's action for each row of a table, in the rows' order.
 
@@ -30,7 +30,7 @@ def act(
     if out.exists() and Path(rows).exists() and out.samefile(rows):
         raise InputError(f"{printable(out)} holds the rows themselves. Choose another --out.")
     policy = aftercast.load_policy(run)
-    table = read_rows(rows, policy.roles)
+    table = read_rows(rows, for_another_file(policy.roles, roles))
     try:
         actions = policy.act(table, sample=sample, seed=seed)
     except InputError as error:

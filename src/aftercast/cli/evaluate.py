@@ -4,11 +4,8 @@ import json
 from pathlib import Path
 
 import aftercast
-from aftercast.cli.flags import JsonFlag, RoleFlags
-from aftercast.logs import Roles, read_logs
-
-# Naming one of these anew drops the others that the run remembers.
-_ALTERNATIVES = {"reward": "cost", "cost": "reward"}
+from aftercast.cli.flags import JsonFlag, RoleFlags, for_another_file
+from aftercast.logs import read_logs
 
 
 def evaluate(
@@ -35,12 +32,9 @@ def evaluate(
         By default, the run's.
     """
     policy = aftercast.load_policy(run)
-    remembered, given = policy.roles.to_dict(), (roles or Roles()).to_dict()
-    for name in given.keys() & _ALTERNATIVES.keys():
-        remembered.pop(_ALTERNATIVES[name], None)
     evaluation = aftercast.evaluate(
         policy,
-        read_logs(logs, **remembered | given),
+        read_logs(logs, **for_another_file(policy.roles, roles).to_dict()),
         discount=discount,
         baseline=aftercast.load_policy(baseline) if baseline else None,
     )

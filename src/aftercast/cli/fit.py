@@ -24,6 +24,7 @@ else:
         frozen=True,
         kw_only=True,
     )
+    Settings.__module__ = __name__
 
 
 def fit(

@@ -6,6 +6,8 @@ from cyclopts import Parameter
 
 from aftercast.logs import Roles
 
+_OUTCOMES = {"reward", "cost"}
+
 
 def flags_of(group: str) -> Parameter:
     return Parameter(
@@ -16,3 +18,11 @@ def flags_of(group: str) -> Parameter:
 RoleFlags = Annotated[Roles | None, flags_of("Column roles")]
 JsonFlag = Annotated[bool, Parameter(name="--json", negative="", help="Print one JSON object.")]
 Switch = Annotated[bool, Parameter(negative="")]
+
+
+def for_another_file(remembered: Roles, flags: Roles | None) -> Roles:
+    """A run's roles, under any flags. How one file was saved says nothing about the next."""
+    given = flags.to_dict() if flags else {}
+    stale = {"encoding", "sheet"} | (_OUTCOMES if given.keys() & _OUTCOMES else set())
+    kept = {name: value for name, value in remembered.to_dict().items() if name not in stale}
+    return Roles.from_dict(kept | given)

@@ -8,7 +8,7 @@ import numpy as np
 from aftercast.evaluation import estimators
 from aftercast.evaluation.behavior import Behavior, ContinuousBehavior, DiscreteBehavior, Overlap
 from aftercast.evaluation.crossfit import CrossFitter
-from aftercast.evaluation.evidence import Evidence, Floats
+from aftercast.evaluation.evidence import NEGLIGIBLE_FUTURE, Evidence, Floats
 from aftercast.evaluation.exact_model import exact_model
 from aftercast.evaluation.intervals import Estimate, effective_size
 from aftercast.evaluation.model import Model, Values
@@ -18,7 +18,6 @@ MOST_UNSUPPORTED = 0.1
 FEWEST_EFFECTIVE = 20
 # Ratios are trusted at a depth where this many episodes, in effect, still follow the policy.
 AMPLE_EFFECTIVE = 100
-NEGLIGIBLE_FUTURE = 0.02
 # Shares of a network's correction, and of a continuous gain, that may remain as bias.
 LEFT_OF_CORRECTION = 0.25
 LEFT_OF_GAIN = 0.1
@@ -36,6 +35,8 @@ class Appraisal:
     allowance: float = 0.0
     """For bias, in reward units. Infinite where the logs support no bound."""
     reasons: list[str] = field(default_factory=list)
+    unbounded: set[str] = field(default_factory=set)
+    """Estimators whose weights have died out, so that their spread says nothing of their error."""
 
     @property
     def estimate(self) -> Estimate:
@@ -60,7 +61,7 @@ class Appraiser:
     def logged(self) -> Estimate:
         """The logged returns. Those cut short get a fitted tail, as the policy's do."""
         evidence = self.evidence
-        if evidence.unseen_future > NEGLIGIBLE_FUTURE or evidence.logs.one_run:
+        if not evidence.complete:
             model = self._logger_model
             return estimators.doubly_robust(evidence, model.balanced, model.weights, evidence.start)
         nothing = Values(*np.zeros((3, len(evidence))))
@@ -106,6 +107,12 @@ class Appraiser:
         )
         if evidence.discrete:
             self._add_ratio_estimates(appraisal, model, overlap.ratio)
+        if overlap.contradicted:
+            appraisal.widen(
+                np.inf,
+                "The logged propensities do not match how often the actions were taken. Each must "
+                "be the probability of its own row's action. Correct them, or leave them out.",
+            )
         self._allow_for_gaps(appraisal, model)
         if appraisal.headline == "balanced":
             self._allow_for_the_model(appraisal, model)
@@ -115,20 +122,24 @@ class Appraiser:
         evidence, values = self.evidence, model.balanced
         ratios = estimators.cumulative_ratios(evidence, ratio)
         weights, first = evidence.decay * ratios, evidence.first.astype(float)
-        # A network's correction was fitted to these rows, so it would hide some of their noise.
         appraisal.estimates |= {
             "is": estimators.importance_sampling(evidence, values, weights),
             "wis": estimators.self_normalized(evidence, values, ratios),
+            # Uncorrected, since the correction was fitted to these rows and hides some noise.
             "dr": estimators.doubly_robust(evidence, model.fitted, weights, first),
         }
-        if evidence.logs.one_run or evidence.unseen_future > NEGLIGIBLE_FUTURE:
-            return
         total, squares, mass = (
             np.bincount(evidence.depth, x) for x in (ratios, ratios**2, evidence.decay)
         )
-        scarce = total**2 <= AMPLE_EFFECTIVE * squares
+
+        def last_with(effective: int) -> bool:
+            scarce = total**2 <= effective * squares
+            return len(mass) == 1 or mass[scarce].sum() <= NEGLIGIBLE_FUTURE * mass.sum()
+
+        if not last_with(FEWEST_EFFECTIVE):
+            appraisal.unbounded |= {"is", "wis", "dr"}
         # Ratios need no assumption that the observation tells all, so they lead while they last.
-        if len(mass) == 1 or mass[scarce].sum() <= NEGLIGIBLE_FUTURE * mass.sum():
+        if last_with(AMPLE_EFFECTIVE) and evidence.complete:
             appraisal.headline = "dr"
             appraisal.effective = effective_size(ratios[np.append(evidence.first[1:], True)])
 

@@ -26,6 +26,7 @@ class Overlap(NamedTuple):
 
     ratio: Floats  # π/β of the logged action; 1 for continuous actions, which have none
     unsupported: Floats  # the policy's probability on actions that the logger would not take
+    contradicted: bool = False  # whether the logged propensities cannot be the true ones
 
 
 class DiscreteBehavior:
@@ -51,7 +52,7 @@ class DiscreteBehavior:
         confidence = self.expected.max(1)
         departs = self.expected.argmax(1) != logs.actions
         surest = confidence >= np.median(confidence)
-        return bool(departs[surest].mean() < RULE_EXCEPTIONS and departs.mean() < 0.1)
+        return bool(departs[surest].mean() < RULE_EXCEPTIONS and departs.mean() < 0.25)
 
     def surprises(self) -> Floats:
         """What the observations leave unexplained of the commonest actions."""
@@ -67,9 +68,13 @@ class DiscreteBehavior:
         if logged is not None:
             floor = min(floor, logged.min() / 2)
         propensity = evidence.of_logged_action(chances).clip(floor) if logged is None else logged
-        return Overlap(
-            evidence.of_logged_action(choices) / propensity, np.sum(choices * (chances < floor), 1)
-        )
+        ratio = evidence.of_logged_action(choices) / propensity
+        unsupported = np.sum(choices * (chances < floor), 1)
+        # True ratios average 1, less any share of the policy that the logger never matches.
+        miss = max(ratio.mean() - 1, 1 - unsupported.mean() - ratio.mean())
+        expected_squares = np.sum(choices**2 / np.where(chances < floor, np.inf, chances))
+        noise = np.sqrt(max(np.sum(ratio**2), expected_squares)) / len(ratio)
+        return Overlap(ratio, unsupported, logged is not None and miss > max(0.1, 5 * noise))
 
     def _calibrated(self, pairs: NDArray[np.bool_]) -> Floats:
         """Isotonic regression (van der Laan et al., 2024): the network only ranks the pairs, and

@@ -16,6 +16,7 @@ from aftercast.training.units import logged_returns
 
 Floats = NDArray[np.floating[Any]]
 
+NEGLIGIBLE_FUTURE = 0.02
 MOST_STATES = 3000
 ROWS_PER_STATE = 10
 FEW_STATES = 30  # so few are always counted exactly
@@ -51,9 +52,10 @@ class Evidence:
         return float(logged_returns(self.logs, self.discount).std())
 
     @cached_property
-    def unseen_future(self) -> float:
-        """The share of the discounted future that lies beyond the ends of the recordings."""
-        return float((self.decay * self.carry)[self.cut].sum() / self.first.sum())
+    def complete(self) -> bool:
+        """Whether the recordings hold nearly all of their starts' discounted future."""
+        beyond = (self.decay * self.carry)[self.cut].sum() / self.first.sum()
+        return not self.logs.one_run and beyond <= NEGLIGIBLE_FUTURE
 
     @cached_property
     def states(self) -> NDArray[np.int64] | None:

@@ -9,8 +9,6 @@ from aftercast.evaluation.evidence import Evidence, Floats
 from aftercast.evaluation.model import Model, Values
 from aftercast.training.units import logged_returns
 
-# A pair seen fewer times than this leans towards what the logger got from the same state.
-THIN = 5
 # An action missing from this many visits is one that the logger does not take there.
 WELL_VISITED = 100
 
@@ -39,8 +37,11 @@ def exact_model(
         not np.allclose(means(pair, in_pair, x) * usable, x * usable, rtol=1e-9, atol=0)
         for x in (evidence.reward, evidence.carry * (1 + following))
     )
-    # The floor lets every closed loop leak, so that the system has a solution at discount 1.
-    leaning = np.where(seen == 0, 1, (noisy * 0.5 * (1 - seen / THIN).clip(0) ** 2).clip(1e-10))
+    # A thinly seen pair leans towards what the logger got from the same state; more so if it was
+    # seldom seen to leave. The floor lets every loop leak, so that discount 1 has a solution.
+    leaves = usable * ((following != state) | (evidence.carry == 0))
+    exits = np.bincount(pair, leaves, count * width).reshape(count, width)
+    leaning = np.where(noisy | (seen == 0), 1 / ((1 + seen) * (1 + exits / 2)), 1e-10)
     leaned = np.sum(policy * leaning, 1)
     own, borrowed = (policy * (1 - leaning)).ravel()[pair] * in_pair, leaned[state] * in_state
     share = own + borrowed

@@ -133,7 +133,10 @@ def judge(
         baseline=reference.interval(against).signed(logs.sign) if rival else None,
         gain=gain,
         headline=appraisal.headline,
-        estimators={k: e.interval(few).signed(logs.sign) for k, e in appraisal.estimates.items()},
+        estimators={
+            name: estimate.interval(np.inf if name in appraisal.unbounded else few).signed(logs.sign)
+            for name, estimate in appraisal.estimates.items()
+        },
         reasons=reasons,
         episodes=episodes,
         effective_sample_size=appraisal.effective,

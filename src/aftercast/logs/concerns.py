@@ -157,7 +157,8 @@ def _episodes(logs: "Logs") -> Iterator[str]:
     longest = int(lengths.max())
     piled = int((logs.terminal[last] & (lengths == longest)).sum())
     nearly = int((lengths == longest - 1).sum())
-    if longest > 1 and piled >= max(5, 0.05 * len(lengths), 3 * nearly):
+    piles_up = longest > 1 and piled >= max(5, 0.05 * len(lengths), 3 * nearly)
+    if piles_up and not _end_is_observed(logs, last[lengths == longest]):
         yield (
             f"{piled:,} of {len(lengths):,} episodes end in a terminal at exactly step {longest}, "
             f"and none lasts longer. If that is a time limit, add {option('time_limit', longest)}; "
@@ -176,6 +177,13 @@ def _episodes(logs: "Logs") -> Iterator[str]:
             f"In {jumps:,} rows the next observation is not what the episode's next row observes. "
             "Check that the rows are in order and that every episode's end is marked."
         )
+
+
+def _end_is_observed(logs: "Logs", ends: NDArray[np.int64]) -> bool:
+    """Whether some column, such as the day of the week, singles out these last rows."""
+    others = np.setdiff1d(np.arange(min(len(logs), _SAMPLED_ROWS)), ends)
+    pairs = zip(_values(logs, ends[:_SAMPLED_ROWS]), _values(logs, others), strict=True)
+    return any(not np.ptp(end) and end[0] not in other for (*_, end), (*_, other) in pairs)
 
 
 def _observed(logs: "Logs", sample: NDArray[np.int64]) -> Iterator[str]:

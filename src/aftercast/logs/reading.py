@@ -70,7 +70,7 @@ def read_logs(source: Any, **options: Any) -> Logs:
         group_keys=episodes.group_keys,
         time=episodes.time,
         calendar=episodes.calendar,
-        one_run=is_one_run(roles),
+        one_run=is_one_run(roles) or bool(roles.time and len(episodes.starts) == 2),
         propensity=propensity,
         unused=table.select(unused_columns(table, roles)),
         availability=availability,

@@ -10,6 +10,7 @@ from jax import Array
 
 from aftercast.models.layers import parameter
 
+MOST_ONE_HOT = 40
 EMBEDDING_WIDTH = 16
 
 
@@ -24,17 +25,19 @@ class Inputs(NamedTuple):
 class Encoder(eqx.Module):
     """The numbers beside one embedding for each categorical column.
 
-    Embeddings start at zero and move only when their category is seen. A new or rare category
-    is therefore neutral, where a random start would make it act like some other one.
+    A few categories start one-hot. Many start at zero, and move only when seen, so that a rare
+    one is neutral and not a copy of some other. Code 0, for a new category, stays at zero.
     """
 
     embeddings: tuple[Array, ...]
     width: int = eqx.field(static=True)
 
     def __init__(self, numbers: int, category_sizes: Sequence[int]):
-        shapes = [(size, min(size, EMBEDDING_WIDTH)) for size in category_sizes]
-        self.embeddings = tuple(parameter(np.zeros(shape)) for shape in shapes)
-        self.width = numbers + sum(width for _, width in shapes)
+        self.embeddings = tuple(
+            parameter(np.eye(n, n - 1, -1) if n <= MOST_ONE_HOT else np.zeros((n, EMBEDDING_WIDTH)))
+            for n in category_sizes
+        )
+        self.width = numbers + sum(table.shape[1] for table in self.embeddings)
 
     def __call__(self, inputs: Inputs) -> Array:
         embedded = [table[inputs.codes[:, i]] for i, table in enumerate(self.embeddings)]

@@ -32,8 +32,8 @@ class Dense(eqx.Module):
 class MLP(eqx.Module):
     """ReLU layers, then a linear one that starts near zero, so no action starts out favoured.
 
-    RMS normalisation bounds the output far from the data, which keeps a critic from
-    inventing value for actions that it has not seen.
+    Layer normalisation bounds the output far from the data, which keeps a critic from inventing
+    value for actions that it has not seen. Centring keeps noisy targets from killing every unit.
     """
 
     hidden: tuple[Dense, ...]
@@ -49,6 +49,7 @@ class MLP(eqx.Module):
         for layer in self.hidden:
             x = layer(x)
             if self.normalized:
+                x = x - x.mean(-1, keepdims=True)
                 x = x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6)
             x = jax.nn.relu(x)
         return x

@@ -1,0 +1,167 @@
+"""Logs that break the textbook's assumptions, and what is said of them."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from samples import bandit, doses, one_step
+
+import aftercast as ac
+
+
+def best(rows):
+    return {"up": rows["x"] > 0, "down": rows["x"] <= 0}
+
+
+def always_up(rows):
+    return {"up": 1}
+
+
+def coarse(frame):
+    """With few distinct observations, values are counted and no network trains."""
+    return frame.with_columns(pl.col("x").sign())
+
+
+def test_a_fit_ends_with_a_verdict_on_the_policy_that_it_saved(tmp_path):
+    logs = one_step(bandit(), propensity=0.5)
+    found = ac.fit(logs, out=tmp_path / "run").evaluation
+    assert (found.verdict, found.basis, found.episodes) == ("better", "logged propensities", 1000)
+    assert found.gain.low < 0.5 < found.gain.high < found.gain.low + 0.15
+    assert found.best_constant.gain.high < 0.1
+    assert json.loads((tmp_path / "run" / "evaluation.json").read_text()) == found.to_dict()
+    again = ac.evaluate(ac.load_policy(tmp_path / "run"), logs)
+    assert (again.gain, again.excluded) == (found.gain, 1000)
+
+
+def test_a_cost_gives_the_same_policy_and_verdict_in_its_own_sign():
+    frame = coarse(bandit())
+    paid = ac.fit(one_step(frame))
+    costly = ac.fit(
+        one_step(frame.with_columns(loss=-pl.col("reward")).drop("reward"), cost="loss")
+    )
+    assert np.array_equal(costly.policy.q_values(frame), -paid.policy.q_values(frame))
+    assert costly.evaluation.verdict == paid.evaluation.verdict == "better"
+    assert costly.evaluation.gain == paid.evaluation.gain
+    assert costly.evaluation.policy.high == -paid.evaluation.policy.low
+
+
+@pytest.mark.parametrize(
+    ("frame", "reason"),
+    [
+        (bandit(2), "too few episodes"),
+        (bandit(20), "Only 10 independent episodes"),
+        (coarse(bandit(200)).with_columns(reward=3.0), "never vary"),
+    ],
+)
+def test_hopeless_logs_give_a_policy_and_no_verdict(frame, reason, tmp_path):
+    run = ac.fit(one_step(frame), steps=20, out=tmp_path / "run")
+    assert len(run.policy.act(frame)) == len(frame)
+    assert (run.evaluation.verdict, run.evaluation.gain.low) == ("cannot tell", None)
+    assert reason in str(run.evaluation)
+
+
+@pytest.mark.parametrize("shape", [coarse, pl.DataFrame.clone])
+def test_a_rule_based_logger_cannot_judge(shape):
+    frame = shape(bandit()).with_columns(action=pl.when(pl.col("x") > 0).then(1).otherwise(0))
+    # The action only looks useful: the reward follows x.
+    logs = one_step(frame.with_columns(reward=pl.col("x").sign()))
+    found = ac.evaluate(lambda rows: {1: 1}, logs)
+    assert (found.verdict, found.gain.low) == ("cannot tell", None)
+    assert "fixed rule" in found.reasons[0]
+
+
+def test_a_rule_based_continuous_logger_cannot_judge():
+    logs = one_step(doses().with_columns(action=10 * pl.col("x"), reward=pl.col("x")))
+    assert "fixed rule" in ac.evaluate(lambda rows: rows["x"] * 10 + 0.5, logs).reasons[0]
+
+
+@pytest.mark.parametrize("shape", [coarse, pl.DataFrame.clone])
+def test_actions_that_were_never_tried_somewhere_are_unsupported(shape):
+    frame = shape(bandit()).filter((pl.col("site") == "north") | (pl.col("action") == "down"))
+    found = ac.evaluate(always_up, one_step(frame))
+    assert found.unsupported == pytest.approx(1 / 3, abs=0.1)
+    assert (found.verdict, found.gain.low) == ("cannot tell", None)
+
+
+def test_wrong_propensities_are_caught():
+    frame = coarse(bandit(4000)).filter((pl.col("action") == "up") | (pl.int_range(4000) % 4 == 0))
+    # A common slip: the chance of treatment on every row, treated or not.
+    found = ac.evaluate(lambda rows: {"down": 1}, one_step(frame, propensity=0.8))
+    assert "propensities do not match" in found.reasons[0]
+    assert found.verdict == "cannot tell"
+
+
+def test_a_hidden_cause_is_named_and_true_propensities_undo_it():
+    rng = np.random.default_rng(0)
+    sick = rng.random(8000) < 0.5
+    treated = rng.random(8000) < np.where(sick, 0.8, 0.2)
+    frame = coarse(bandit(8000)).with_columns(
+        action=treated,
+        sick=sick,
+        shoe_size=rng.normal(size=8000),
+        chance=np.where(treated == sick, 0.8, 0.2),
+        reward=0.1 * treated - 0.5 * sick + rng.normal(0, 0.1, 8000),
+    )
+    blind = ac.evaluate(lambda rows: {False: 1}, one_step(frame, ignore="chance"))
+    assert "assumes no hidden causes" in blind.sentence
+    assert blind.hidden_cause.suspects == ["sick"]
+    assert 1 < blind.hidden_cause.strength_to_doubt < blind.hidden_cause.strength_to_erase < 4
+    informed = ac.evaluate(lambda rows: {False: 1}, one_step(frame, propensity="chance"))
+    assert informed.verdict == "worse"
+    assert informed.gain.value == pytest.approx(-0.05, abs=0.01)
+    assert informed.hidden_cause is None
+
+
+def test_one_customers_rows_are_not_independent_evidence():
+    wins = {None: 0, "customer": 0}
+    for seed in range(30):
+        customer, taste = np.arange(1600) // 40, np.random.default_rng(seed).normal(size=40)
+        frame = coarse(bandit(1600, seed)).with_columns(
+            customer=customer, reward=(pl.col("action") == "up") * pl.Series(taste[customer])
+        )
+        for group in wins:
+            wins[group] += (
+                ac.evaluate(always_up, one_step(frame, group=group)).verdict != "cannot tell"
+            )
+    assert wins["customer"] <= 4
+    assert wins[None] >= 12
+
+
+def test_a_gain_that_has_reversed_lately_is_not_a_win():
+    day = np.arange(4000) // 40
+    frame = coarse(bandit(4000)).with_columns(
+        date=np.datetime64("2026-01-01") + day, reward=pl.col("reward") * np.where(day < 75, 1, -1)
+    )
+    found = ac.evaluate(best, one_step(frame, time="date"))
+    assert [period.gain.low > 0 for period in found.periods] == [True, True, True, False]
+    assert (found.periods[0].first, found.periods[-1].last) == ("2026-01-01", "2026-04-10")
+    assert found.gain.low > 0
+    assert found.verdict == "cannot tell"
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        (lambda rows: {"sideways": 1}, "'sideways', which the logs never do"),
+        (lambda rows: {"up": 0.7}, "sum to 1"),
+        (lambda rows: {"up": [1, 1]}, "one probability for each"),
+        (lambda rows: ["up"], "answered 1"),
+        ("runs/old", "a policy or a function"),
+    ],
+)
+def test_a_bad_rule_is_refused(rule, message):
+    with pytest.raises(ac.InputError, match=message):
+        ac.evaluate(rule, one_step(bandit(50)))
+
+
+def test_logs_with_other_actions_and_categories_can_judge_a_policy():
+    policy = ac.fit(one_step(coarse(bandit())), evaluate=False).policy
+    extra = bandit(1000, 2).with_columns(action=pl.lit("away"), site=pl.lit("north"), reward=0.0)
+    fresh = coarse(pl.concat([bandit(2000, 1), extra])).with_columns(
+        pl.col("site").replace("south", "east")
+    )
+    found = ac.evaluate(policy, one_step(fresh), baseline=always_up)
+    assert found.policy.value == pytest.approx(1, abs=0.05)
+    assert found.gain.value == pytest.approx(0.5, abs=0.07)
+    assert found.baseline.value == pytest.approx(0.5, abs=0.07)
