@@ -43,7 +43,7 @@ def test_contract(learner, make, tmp_path):
 
     assert np.array_equal(ac.load_policy(tmp_path / "run").act(rows), actions)
     assert np.array_equal(policy.act(rows.to_pandas()[["reward", "site", "x"]]), actions)
-    assert policy.start().act(rows[:1]).tolist() == pytest.approx(actions[:1].tolist(), 1e-4)
+    assert np.array_equal(policy.start().act(rows[:1]), policy.act(rows[:1]))
 
     def sampled(policy):
         return policy.act(rows, sample=True, seed=1)

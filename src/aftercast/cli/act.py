@@ -10,7 +10,14 @@ from aftercast.logs import printable, read_rows, write_table
 
 
 def act(
-    run: Path, rows: str, /, *, out: Path, roles: RoleFlags = None, sample: Switch = False, seed: int | None = None
+    run: Path,
+    rows: str,
+    /,
+    *,
+    out: Path,
+    roles: RoleFlags = None,
+    sample: Switch = False,
+    seed: int | None = None,
 ) -> None:
     """Write a policy's action for each row of a table, in the rows' order.
 

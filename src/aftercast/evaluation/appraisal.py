@@ -70,7 +70,7 @@ class Appraiser:
 
     @cached_property
     def _logger_model(self) -> Model:
-        """The logger's value: with every action counted as the same one, there is only its policy."""
+        """The logger's values: if all actions count as one, its policy is the only one."""
         evidence, count = self.evidence, len(self.evidence.logs.observations.numbers)
         actions = np.zeros_like(evidence.logs.actions)
         choices = np.zeros((count, self.behavior.expected.shape[1]))
@@ -168,7 +168,7 @@ class Appraiser:
 
     def _allow_for_the_model(self, appraisal: Appraisal, model: Model) -> None:
         evidence, estimates = self.evidence, appraisal.estimates
-        headline, more = appraisal.estimate, "More episodes would help."
+        headline = appraisal.estimate
         if not model.solved:
             appraisal.widen(
                 np.inf,
@@ -177,7 +177,7 @@ class Appraiser:
             )
         appraisal.widen(
             LEFT_OF_CORRECTION * abs(headline.value - estimates["fqe"].value),
-            f"The fitted Q had not converged on the logged rewards, so the interval is wider. {more}",
+            "The fitted Q had not converged, so the interval is wider. More episodes would help.",
         )
         if not evidence.discrete:
             appraisal.allowance += LEFT_OF_GAIN * abs(headline.value - self.logged.value)
@@ -202,5 +202,5 @@ class Appraiser:
 
 def _effective_stretches(evidence: Evidence, weights: Floats) -> float:
     """Negative weights are extrapolation, and count against the total."""
-    totals = np.bincount(evidence.stretch, np.abs(weights))
+    totals = np.bincount(evidence.stretch, np.abs(weights)).astype(float)
     return min(effective_size(weights), effective_size(totals))

@@ -57,7 +57,7 @@ class DiscreteBehavior:
     def surprises(self) -> Floats:
         """What the observations leave unexplained of the commonest actions."""
         common = np.argsort(-self.taken.sum(0))[:8]
-        return self.taken[:, common] - self.expected[:, common]
+        return np.asarray(self.taken[:, common] - self.expected[:, common])
 
     def overlap(self, choices: Floats) -> Overlap:
         evidence, logged = self.evidence, self.evidence.logs.propensity
@@ -85,7 +85,7 @@ class DiscreteBehavior:
         frequency = np.bincount(level, self.taken[pairs]) / sizes
         chances = np.zeros_like(self.expected)
         chances[pairs] = isotonic_regression(frequency, weights=sizes).x[level]
-        return chances
+        return np.asarray(chances)
 
 
 class ContinuousBehavior:
@@ -101,7 +101,7 @@ class ContinuousBehavior:
         return bool(np.abs(self.surprises()).mean() <= RULE_SPREAD * np.abs(self.actions).mean())
 
     def surprises(self) -> Floats:
-        return self.actions - self.expected
+        return np.asarray(self.actions - self.expected)
 
     def overlap(self, choices: Floats) -> Overlap:
         """An action is unsupported if it is less likely than nearly all that were logged."""

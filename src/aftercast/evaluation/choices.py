@@ -36,7 +36,7 @@ def choices_of(policy: Policy | Rule, logs: Logs) -> Floats:
 def certain(logs: Logs, actions: NDArray[Any]) -> Floats:
     if not isinstance(logs.schema.action, DiscreteActions):
         return actions
-    return (actions[:, None] == np.arange(len(logs.schema.action.labels))).astype(np.float32)
+    return np.asarray(actions[:, None] == np.arange(len(logs.schema.action.labels)), np.float32)
 
 
 def _of_rule(rule: Rule, logs: Logs) -> Floats:

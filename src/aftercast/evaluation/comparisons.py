@@ -43,7 +43,7 @@ def _promising(evidence: Evidence, appraisal: Appraisal) -> NDArray[Any]:
     score = np.bincount(actions, advantages) / counts - advantages.std() / np.sqrt(counts)
     ranked = np.argsort(-score)
     ranked = ranked[np.isin(ranked, actions)]
-    return (ranked if allowed is None else ranked[allowed.all(0)[ranked]])[:CONSTANTS_TRIED]
+    return (ranked if allowed is None else ranked[allowed[:, ranked].all(0)])[:CONSTANTS_TRIED]
 
 
 def periods(evidence: Evidence, gain: Estimate, allowance: float) -> list[Period]:

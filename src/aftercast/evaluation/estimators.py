@@ -56,7 +56,7 @@ def cumulative_ratios(evidence: Evidence, ratio: Floats) -> Floats:
 
 
 def _payoffs(evidence: Evidence, values: Values) -> Floats:
-    return evidence.reward + evidence.cut * evidence.carry * values.following
+    return np.asarray(evidence.reward + evidence.cut * evidence.carry * values.following)
 
 
 def _mean_ratios(evidence: Evidence, ratios: Floats) -> Floats:

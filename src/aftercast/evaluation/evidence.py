@@ -76,7 +76,7 @@ class Evidence:
         return [(everything, everything)]
 
     def of_logged_action(self, table: Floats) -> Floats:
-        return table[np.arange(len(self)), self.logs.actions]
+        return np.asarray(table[np.arange(len(self)), self.logs.actions])
 
 
 def _with_clock(logs: Logs) -> Logs:

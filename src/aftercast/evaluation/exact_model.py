@@ -25,14 +25,14 @@ def exact_model(
     policy[evidence.states] = choices
 
     def shares(cell: NDArray[np.int64], weights: Floats) -> Floats:
-        return weights / np.bincount(cell, weights)[cell].clip(1e-300)
+        return np.asarray(weights / np.bincount(cell, weights)[cell].clip(1e-300))
 
     def means(cell: NDArray[np.int64], share: Floats, values: Floats) -> Floats:
-        return np.bincount(cell, share * values)[cell]
+        return np.asarray(np.bincount(cell, share * values)[cell], float)
 
     in_state = shares(state, usable)
     in_pair = shares(pair, usable if propensity is None else usable / propensity)
-    seen = np.bincount(pair, usable, count * width).reshape(count, width)
+    seen = np.bincount(pair, usable, count * width).reshape(count, width).astype(float)
     noisy = any(
         not np.allclose(means(pair, in_pair, x) * usable, x * usable, rtol=1e-9, atol=0)
         for x in (evidence.reward, evidence.carry * (1 + following))
@@ -53,18 +53,19 @@ def exact_model(
     value = system.solve(
         np.where(visited, np.bincount(state, share * evidence.reward, count), typical)
     )
-    occupancy = system.solve(np.bincount(state, evidence.start, count), "T")
+    occupancy = system.solve(np.bincount(state, evidence.start, count), "T")  # type: ignore[call-overload]
 
     target = evidence.reward + evidence.carry * value[following]
     of_pair, of_state = means(pair, in_pair, target), means(state, in_state, target)
     blend = np.divide(borrowed, share, out=np.zeros(len(share)), where=share > 0)
     values = Values(value[state], of_pair + blend * (of_state - of_pair), value[following])
 
-    def variance(mean: Floats, cells: int) -> float:
-        return float(np.sum(usable * (target - mean) ** 2) / max(usable.sum() - cells, 1))
+    def variance(mean: Floats, cells: Floats) -> float:
+        freedom = max(usable.sum() - np.count_nonzero(cells), 1)
+        return float(np.sum(usable * (target - mean) ** 2) / freedom)
 
     # What the action explains of the targets' variance is the size of a typical advantage.
-    explained = variance(of_state, np.sum(visited > 0)) - variance(of_pair, np.sum(seen > 0))
+    explained = variance(of_state, visited) - variance(of_pair, seen)
     shunned = np.sum(policy * (seen == 0), 1) * (visited >= WELL_VISITED)
     doubt = 2 * np.sqrt(max(explained, 0)) * leaned + evidence.spread * shunned
     # A state that was only ever arrived at has no row, so its doubt is spread over the others.

@@ -83,4 +83,4 @@ def _occurrences(values: Hashes, among: Hashes) -> NDArray[np.int64]:
 def _bits(column: NDArray[np.generic]) -> Hashes:
     """Equal numbers give equal bits, whatever their type, sign of zero or kind of NaN."""
     numbers = np.nan_to_num(column.astype(np.float32) + np.float32(0), nan=np.inf)
-    return numbers.view(np.uint32).astype(np.uint64)
+    return np.asarray(numbers.view(np.uint32), np.uint64)

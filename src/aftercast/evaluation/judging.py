@@ -55,7 +55,8 @@ def evaluate(
         known = replace(logs.schema, action=each.schema.action)
         logs = logs.conform(known)
     evaluation = judge(policy, logs, float(discount), baseline)
-    note = f"{excluded:,} {'rows' if logs.one_run else 'episodes'} that trained the policy were left out."
+    kind = "rows" if logs.one_run else "episodes"
+    note = f"{excluded:,} {kind} that trained the policy were left out."
     return replace(
         evaluation, excluded=excluded, reasons=evaluation.reasons + [note] * bool(excluded)
     )
@@ -105,13 +106,17 @@ def judge(
     ]
     periods = comparisons.periods(evidence, difference, allowance)
     if verdict == "cannot tell" and gain.low is not None:
-        reasons.append(more_data(gain, float(np.mean(difference.margins())), episodes))
+        noise = float(np.mean(difference.margins()))
+        reasons.append(more_data(abs(difference.value) - allowance, noise, episodes))
     elif periods and {verdict, verdict_of(periods[-1].gain, rounding)} == {"better", "worse"}:
         verdict = "cannot tell"
         reasons.append(
             f"Since {periods[-1].first} the gain has had the opposite sign, so the world may have "
             "changed. Fit again on recent logs."
         )
+    elif verdict != "cannot tell":
+        side = "above" if verdict == "better" else "below"
+        reasons.insert(0, f"The whole interval lies {side} zero, on logs kept from training.")
     hidden = None
     if _basis(logs) == "assumes no hidden causes":
         hidden = _hidden_cause(appraiser, appraisal, difference, gain)
@@ -134,7 +139,9 @@ def judge(
         gain=gain,
         headline=appraisal.headline,
         estimators={
-            name: estimate.interval(np.inf if name in appraisal.unbounded else few).signed(logs.sign)
+            name: estimate.interval(np.inf if name in appraisal.unbounded else few).signed(
+                logs.sign
+            )
             for name, estimate in appraisal.estimates.items()
         },
         reasons=reasons,
@@ -163,7 +170,7 @@ def _obstacles(appraiser: Appraiser) -> list[str]:
         kind = "blocks of time" if logs.one_run else "groups" if logs.roles.group else "episodes"
         return [f"Only {count} independent {kind} could judge the policy. {_more_units(logs)}"]
     totals = np.bincount(evidence.stretch, evidence.decay * evidence.reward)
-    if not np.ptp(evidence.reward) and not np.ptp(totals) or not evidence.reward.any():
+    if not (np.ptp(evidence.reward) or np.ptp(totals)):
         return ["The returns never vary, so no action can be seen to matter. Check the reward."]
     if appraiser.behavior.is_rule():
         return [

@@ -38,6 +38,8 @@ def neural_model(
     recipe = FittedQ(jax.device_put(padded(choices, len(data.actions))), evidence.discrete)
     of_policy = _of_probabilities if evidence.discrete else _of_actions
     fitted, balanced, (weights, visits) = (np.zeros((n, len(evidence))) for n in (3, 3, 2))
+    # Where the policy's discrete action was never taken, the logged one stands in for it.
+    ratios = (overlap.ratio + evidence.discrete * overlap.unsupported) * evidence.usable
     solved = True
     for rows, networks in fitter.fit(recipe, data, fitter.steps(backups=True)):
 
@@ -52,7 +54,7 @@ def neural_model(
             predict(of_policy, there, choices),
         ]
         fitted[:, rows] = [scaling.logged_values(output[:, 0]) for output in outputs]
-        ratio = (overlap.ratio * evidence.usable)[rows]
+        ratio = ratios[rows]
         residuals = Values(*fitted).residuals(evidence)[rows]
         state, logged, following = _basis(outputs, ratio)
         change, reach, exact = _balance(evidence, rows, ratio, residuals, state, logged, following)

@@ -35,10 +35,8 @@ def sentence(verdict: Verdict, gain: Interval, basis: Basis, logs: Logs, rival: 
     return text + "."
 
 
-def more_data(gain: Interval, noise: float, episodes: int) -> str:
-    """Why an interval that spans zero does, and what would settle it."""
-    assert gain.value is not None and gain.low is not None and gain.high is not None
-    room = abs(gain.value) - ((gain.high - gain.low) / 2 - noise)
+def more_data(room: float, noise: float, episodes: int) -> str:
+    """What would settle an interval that spans zero. `room` is the gain's size beyond any bias."""
     if room <= noise / 10:
         return (
             "The interval includes zero, and the estimate is too near zero for more of the same "

@@ -45,10 +45,11 @@ class DiscreteActor(eqx.Module):
 class ContinuousActor(eqx.Module):
     encoder: Encoder
     body: MLP
-    bounds: Array  # (2, parts)
+    low: Array
+    high: Array
 
     def __call__(self, inputs: Inputs) -> GaussianMixture:
-        low, high = jax.lax.stop_gradient(self.bounds)
+        low, high = jax.lax.stop_gradient((self.low, self.high))
         outputs = self.body(self.encoder(inputs))
         outputs = outputs.reshape(len(outputs), -1, 1 + 2 * len(low))
         logits, means, spreads = jnp.split(outputs, [1, 1 + len(low)], -1)
@@ -99,8 +100,9 @@ class Prediction(NamedTuple):
 
     def belief(self) -> Array:
         """The belief of whichever critic expects least."""
-        lowest, *others = self.head.belief(self.outputs)
-        for other in others:
+        beliefs = self.head.belief(self.outputs)
+        lowest = beliefs[0]
+        for other in beliefs[1:]:
             lower = self.head.mean(other) < self.head.mean(lowest)
             lowest = jnp.where(lower[..., None], other, lowest)
         return lowest
@@ -151,12 +153,13 @@ def build(architecture: Architecture, schema: Schema, scaling: Scaling, seed: in
         ]
     else:
         parts = len(action.low)
-        bounds = parameter(scaling.actions(np.array([action.low, action.high])))
-        actor = ContinuousActor(*trunk(architecture.components * (1 + 2 * parts)), bounds)
+        bounds = map(parameter, scaling.actions(np.array([action.low, action.high])))
+        actor = ContinuousActor(*trunk(architecture.components * (1 + 2 * parts)), *bounds)
         members = [
             ContinuousQ(*trunk(atoms, parts, normalized=True)) for _ in range(architecture.critics)
         ]
     head: ValueHead = ScalarHead(parameter(scaling.value_bounds))
     if atoms > 1:
-        head = HistogramHead(parameter(np.linspace(*scaling.return_range, num=atoms)))
+        lowest, highest = scaling.return_range
+        head = HistogramHead(parameter(np.linspace(lowest, highest, atoms)))
     return Networks(actor, Critic(tuple(members), head))

@@ -1,4 +1,4 @@
-"""A policy as two files: `policy.json` says what it is, and `policy.safetensors` holds its arrays."""
+"""A policy as two files: `policy.json` says what it is, and `policy.safetensors` has its arrays."""
 
 import hashlib
 import json

@@ -1,7 +1,7 @@
 """An ice-cream shop. Each morning someone decides how many tubs to order.
 
 Warm days and weekends sell more. A third of the unsold tubs melt overnight, and on Sunday night
-the rest are thrown away. The manager tops up to about the same level every day, whatever the weather.
+the rest are thrown away. The manager tops up to about the same level, whatever the weather.
 """
 
 from collections.abc import Callable

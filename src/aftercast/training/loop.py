@@ -30,6 +30,7 @@ class Schedule(NamedTuple):
     steps: int
     learning_rate: float
     seed: int
+    weight_decay: float
     target_rate: float = TARGET_RATE
 
 
@@ -41,7 +42,7 @@ class State(NamedTuple):
 
 
 def descend(
-    objectives: tuple[Objective, ...], state: State, context: Context, rate: Array
+    objectives: tuple[Objective, ...], state: State, context: Context, rate: Array, decay: float
 ) -> State:
     """One Adam step for each objective.
 
@@ -56,7 +57,9 @@ def descend(
         network = getattr(state.networks, name)
         (value, metrics), gradient = jax.value_and_grad(own_loss, has_aux=True)(network)
         direction, optimizers[name] = ADAM.update(gradient, optimizers[name])
-        trained[name] = jax.tree.map(lambda p, d: p - rate * d, network, direction)
+        trained[name] = jax.tree.map(
+            lambda p, d: p - rate * (d + (decay * p if p.ndim > 1 else 0)), network, direction
+        )
         for metric, amount in {f"{name} loss": value, **metrics}.items():
             totals[metric] = totals.get(metric, 0) + jnp.array([amount, 1])
     return State(state.networks._replace(**trained), state.target_critic, optimizers, totals)
@@ -82,7 +85,7 @@ def advance(
     def update(step: Array, state: State) -> State:
         rate = schedule.learning_rate * 0.5 * (1 + jnp.cos(jnp.pi * step / schedule.steps))
         everything, frequent = (partial(descend, chosen) for chosen in (objectives, always))
-        operands = (state, context_at(step, state), rate)
+        operands = (state, context_at(step, state), rate, schedule.weight_decay)
         if period == 1:
             state = everything(*operands)
         else:
@@ -94,7 +97,7 @@ def advance(
 
     def metrics(state: State) -> Metrics:
         context = context_at(jnp.zeros((), int), state)
-        return descend(objectives, state, context, jnp.zeros(())).totals
+        return descend(objectives, state, context, jnp.zeros(()), 0.0).totals
 
     totals = {name: jnp.zeros(2) for name in jax.eval_shape(metrics, state)}
     result: State = jax.lax.fori_loop(*steps, update, state._replace(totals=totals))

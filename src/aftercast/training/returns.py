@@ -21,7 +21,8 @@ class Paths(NamedTuple):
 
     def then(self, other: Self) -> "Paths":
         """Each path followed by `other`'s path from its arrival, where there is one."""
-        reward, discount, arrival, continues = (array.copy() for array in self)
+        reward, discount = self.reward.copy(), self.discount.copy()
+        arrival, continues = self.arrival.copy(), self.continues.copy()
         rows = np.flatnonzero(self.continues)
         middle = self.arrival[rows]
         reward[rows] += discount[rows] * other.reward[middle]

@@ -16,6 +16,8 @@ from aftercast.training.returns import horizon
 from aftercast.training.sampling import replay
 from aftercast.training.units import measure
 
+DECAY = 0.0
+
 
 class Trained(NamedTuple):
     architecture: Architecture
@@ -50,7 +52,7 @@ def train_learner(logs: Logs, learner: Learner, steps: int, discount: float, see
             recipe,
             build(architecture, logs.schema, scaling, seed),
             replay(logs, scaling, discount, n_step),
-            Schedule(steps, learner.learning_rate, seed),
+            Schedule(steps, learner.learning_rate, seed, DECAY),
             learner.batch_size,
             advance,
         )
