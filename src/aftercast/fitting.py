@@ -73,7 +73,13 @@ def fit(
         training, learner, steps, discount, seed
     )
     policy = Policy(
-        logs.schema, logs.roles, discount, scaling, architecture, networks, fingerprints(training)
+        logs.schema,
+        logs.roles,
+        discount,
+        scaling,
+        architecture,
+        networks,
+        fingerprints(training, held_out),
     )
     evaluation = None
     if evaluate:
@@ -109,7 +115,7 @@ def _files(run: Run, logs: Logs) -> dict[str, bytes]:
         "logs": logs.summary(),
         "curves": run.curves,
     }
-    documents = {"training.json": json.dumps(training, default=lambda number: number.item())}
+    documents = {"training.json": json.dumps(training)}
     if run.evaluation is not None:
         from aftercast.report import render
 

@@ -51,6 +51,14 @@ def test_fit_act_and_evaluate(command, tmp_path):
     assert re.search(r"rows\.csv.*row 2.*'x'", command("act run rows.csv --out a.csv", status=2))
 
 
+def test_a_trials_propensity_is_not_lent_to_other_logs(command):
+    for seed in 0, 1:
+        bandit(300, seed).with_columns(pl.col("x").sign()).write_csv(f"{seed}.csv")
+    command(f"fit 0.csv {ROLES} --propensity 0.5 --out run --steps 20")
+    for options, assumes in ("0.csv", False), ("1.csv", True), ("0.csv --without propensity", True):
+        assert ("hidden causes" in command(f"evaluate run {options}")) == assumes
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from samples import bandit, one_step, play, read_played
+from samples import bandit, doses, one_step, play, read_played
 
 import aftercast as ac
 from aftercast.evaluation.fingerprints import fingerprints, trained_rows
@@ -20,7 +20,7 @@ def test_held_out_rows_reach_neither_the_networks_nor_their_scalers():
     first, second = (ac.fit(one_step(f), steps=30).policy for f in (frame, changed))
     assert np.array_equal(first.q_values(frame), second.q_values(frame))
     other_seed = ac.fit(one_step(frame), steps=30, seed=7).policy
-    assert np.array_equal(other_seed.trained_on, first.trained_on)
+    assert np.array_equal(other_seed.fingerprints, first.fingerprints)
 
 
 def test_groups_stay_whole():
@@ -63,8 +63,9 @@ def test_fresh_episodes_that_coincide_by_chance_all_count():
         lambda frame: frame.sample(fraction=1, shuffle=True, seed=0),
         lambda frame: frame.with_columns(pl.col("reward") + 1),
         lambda frame: pl.concat([frame, frame.with_columns(pl.col("step") + 2)]),
+        lambda frame: frame.filter(pl.col("step") > 0),
     ],
-    ids=["shuffled", "another reward", "grown since"],
+    ids=["shuffled", "another reward", "grown since", "rolling window"],
 )
 def test_training_episodes_are_recognised_in_a_later_export(export):
     frame = short_episodes(500)
@@ -81,14 +82,52 @@ def test_rows_without_ids_are_recognised_in_any_order():
     assert np.array_equal(seen, mixed["x"].is_in(old["x"].implode()).to_numpy())
 
 
+def test_an_export_that_rounds_numbers_is_recognised():
+    old = doses(500)
+    rounded = old.with_columns(pl.col("x", "action", "reward").round(5))
+    assert trained_rows(one_step(rounded), fingerprints(one_step(old))).all()
+
+
+def test_a_sorted_file_of_few_distinct_rows_keeps_only_its_held_out_part():
+    frame = bandit(3000).with_columns(pl.col("x").round().clip(-2, 2), pl.col("reward") > 0.5)
+    training, held = split(one_step(frame), 0.99, None)
+    again = one_step(frame.sort("x", "reward"))
+    left = again.take(~trained_rows(again, fingerprints(training, held)))
+    assert left.summary() == held.summary()
+
+
+def test_the_same_customers_next_month_are_fresh_evidence():
+    def month(seed):
+        rng = np.random.default_rng(seed)
+        frame = bandit(2000).with_columns(action=rng.random(2000) < 0.2, episode=np.arange(2000))
+        return one_step(frame.with_columns(reward=rng.random(2000) < 0.1))
+
+    assert not trained_rows(month(2), fingerprints(month(1))).any()
+
+
+def test_groups_that_span_the_calendar_are_not_split_by_who_joined_last():
+    customer, visit = np.divmod(np.arange(600), 3)
+    dates = np.datetime64("2026-01-01") + customer + 200 * visit
+    frame = bandit(600).with_columns(customer=customer, date=dates)
+    _, held = split(one_step(frame, time="date", group="customer"), 0.99, None)
+    assert np.ptp(held.time) > 550 * 86_400
+
+
 def test_a_policy_cannot_be_judged_on_its_own_training_logs():
     logs = one_step(bandit(300).with_columns(pl.col("x").sign()))
-    found = ac.evaluate(ac.fit(logs, steps=20, evaluate=False).policy, logs)
+    found = ac.evaluate(ac.fit(logs, steps=20, evaluate=False).policy.act, logs)
     assert (found.verdict, found.excluded, found.gain.value) == ("cannot tell", 300, None)
 
 
 def test_the_stored_recipe_never_changes():
     logs = {"episode": ["a", "a"], "obs": [0.5, -0.0], "action": [0, 1], "reward": [1.0, 2.0]}
     assert fingerprints(ac.read_logs(logs, ends="terminal")).tolist() == [
-        [4192132519135618423, 4387412982846471826, 11869912468996156219]
+        [
+            4192132519135618423,
+            3132576484529424025,
+            15087474424332115544,
+            10365610263502666948,
+            16617967939738305172,
+            1,
+        ]
     ]

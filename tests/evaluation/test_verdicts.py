@@ -25,9 +25,13 @@ def coarse(frame):
 
 def test_a_fit_ends_with_a_verdict_on_the_policy_that_it_saved(tmp_path):
     logs = one_step(bandit(), propensity=0.5)
-    found = ac.fit(logs, out=tmp_path / "run").evaluation
+    run, fresh = ac.fit(logs, out=tmp_path / "run"), bandit(20_000, 1)
+    found, truth = (
+        run.evaluation,
+        np.mean((run.policy.act(fresh) == "up") == (fresh["x"] > 0)) - 0.5,
+    )
     assert (found.verdict, found.basis, found.episodes) == ("better", "logged propensities", 1000)
-    assert found.gain.low < 0.5 < found.gain.high < found.gain.low + 0.15
+    assert 0.4 < found.gain.low < truth < found.gain.high < found.gain.low + 0.15
     assert found.best_constant.gain.high < 0.1
     assert json.loads((tmp_path / "run" / "evaluation.json").read_text()) == found.to_dict()
     again = ac.evaluate(ac.load_policy(tmp_path / "run"), logs)
@@ -50,7 +54,7 @@ def test_a_cost_gives_the_same_policy_and_verdict_in_its_own_sign():
     ("frame", "reason"),
     [
         (bandit(2), "too few episodes"),
-        (bandit(20), "Only 10 independent episodes"),
+        (bandit(20), "Only 4 independent episodes"),
         (coarse(bandit(200)).with_columns(reward=3.0), "never vary"),
     ],
 )
@@ -126,6 +130,67 @@ def test_one_customers_rows_are_not_independent_evidence():
             )
     assert wins["customer"] <= 4
     assert wins[None] >= 12
+
+
+def test_one_dominant_group_is_not_many():
+    customer = np.concatenate([np.zeros(1500, int), np.arange(500) // 10 + 1])
+    frame = coarse(bandit()).with_columns(customer=customer)
+    assert "Only 2 independent groups" in str(ac.evaluate(best, one_step(frame, group="customer")))
+
+
+@pytest.mark.parametrize("lengths", [(3, 4), (1, 9)], ids=["fixed", "staggered"])
+def test_recordings_that_stop_do_not_overstate_endings(lengths):
+    """A pushy offer pays 2.1 and loses 40% of customers; a gentle one pays 1 and loses 10%."""
+    rng, rows = np.random.default_rng(0), []
+    for customer in range(20_000):
+        for _ in range(rng.integers(*lengths)):
+            pushy = int(rng.random() < 0.5)
+            rows.append((customer, 0.0, pushy, (1, 2.1)[pushy], rng.random() < (0.1, 0.4)[pushy]))
+            if rows[-1][-1]:
+                break
+    frame = pl.DataFrame(rows, ["episode", "obs", "action", "reward", "terminal"], orient="row")
+    run = ac.fit(ac.read_logs(frame, propensity=0.5), discount=0.9)
+    gentle, logged = 1 / (1 - 0.9 * 0.9), 1.55 / (1 - 0.9 * 0.75)
+    assert run.policy.act([0.0]).tolist() == [0]
+    assert run.evaluation.verdict == "better"
+    assert run.evaluation.gain.low < gentle - logged < run.evaluation.gain.high
+    assert run.evaluation.logged.value == pytest.approx(logged, abs=0.1)
+
+
+@pytest.mark.parametrize("every", [10, 60])
+def test_episodes_cut_after_one_row_favour_neither_side(every):
+    step = np.concatenate([np.arange(3 if episode % every else 1) for episode in range(3000)])
+    rng = np.random.default_rng(0)
+    logs = {"episode": np.cumsum(step == 0), "obs": step, "terminal": step == 2}
+    logs |= {"action": rng.integers(2, size=len(step)), "reward": rng.normal(1, 0.01, len(step))}
+    found = ac.evaluate(lambda rows: {1: 1}, ac.read_logs(logs, propensity=0.5), discount=0.9)
+    assert (found.logged.value, found.policy.value) == pytest.approx((2.71, 2.71), abs=0.005)
+
+
+def test_a_rule_may_draw_its_actions_at_random():
+    def coin(rows):
+        return np.random.default_rng(0).choice(["down", "up"], len(rows))
+
+    assert ac.evaluate(coin, one_step(coarse(bandit()))).gain.value == pytest.approx(0, abs=0.03)
+
+
+def test_rules_get_flags_as_flags_whatever_the_unused_columns_and_reward_offset():
+    frame = coarse(bandit()).with_columns(
+        member=pl.col("x") > 0,
+        wait=pl.duration(days=1),
+        token=pl.lit(b"\xff"),
+        reward=pl.col("reward") + 1e6,
+    )
+    logs = one_step(frame, observe="member")
+    found = ac.evaluate(lambda rows: {"up": rows["member"], "down": ~rows["member"]}, logs)
+    assert found.verdict == "better"
+
+
+def test_a_policy_that_knows_no_mask_is_not_judged_as_if_it_did():
+    policy = ac.fit(one_step(coarse(bandit())), evaluate=False).policy
+    frame = coarse(bandit(500, 1)).with_columns(open=pl.concat_list("action"))
+    with pytest.raises(ac.InputError, match="not allowed"):
+        ac.evaluate(policy, one_step(frame, allowed="open"))
 
 
 def test_a_gain_that_has_reversed_lately_is_not_a_win():

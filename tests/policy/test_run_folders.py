@@ -86,6 +86,12 @@ def test_a_damaged_or_newer_run_is_refused(run, name, damage, message):
         ac.load_policy(run)
 
 
+def test_numpy_numbers_as_settings_are_stored(tmp_path):
+    learner = ac.CRR(hidden=[np.int64(128)] * 2, critics=np.int64(1), learning_rate=np.float32(0.5))
+    fit(tmp_path / "run", learner=learner, seed=np.int64(0), discount=np.float32(0.5))
+    assert ac.load_policy(tmp_path / "run").discount == 0.5
+
+
 def test_a_missing_run_is_named(run):
     shutil.rmtree(run)
     with pytest.raises(ac.InputError, match=r"run has no policy\.json"):

@@ -27,7 +27,9 @@ def test_without_next_observations_a_timeouts_last_row_is_only_an_arrival():
     logs = ac.read_logs(EPISODES)
     usable, paths = returns.is_transition(logs), returns.to_the_end(logs, 0.5)
     assert usable.tolist() == [True, True, False, True, False, True, True]
-    assert paths.reward[usable].tolist() == [2, 2, 8, 64, 64]
+    assert paths.reward[[0, 1, 3]].tolist() == [2, 2, 8]
+    # Of the two survivors at the second step one was lost, so the terminal there counts half.
+    assert returns.row_weights(logs).tolist() == [1, 1, 0, 1, 0, 1, 0.5]
     assert paths.arrival[[0, 1, 3]].tolist() == [2, 2, 4]
 
 

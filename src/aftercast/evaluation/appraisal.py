@@ -2,17 +2,22 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aftercast.evaluation import estimators
 from aftercast.evaluation.behavior import Behavior, ContinuousBehavior, DiscreteBehavior, Overlap
+from aftercast.evaluation.choices import certain
 from aftercast.evaluation.crossfit import CrossFitter
 from aftercast.evaluation.evidence import NEGLIGIBLE_FUTURE, Evidence, Floats
 from aftercast.evaluation.exact_model import exact_model
 from aftercast.evaluation.intervals import Estimate, effective_size
 from aftercast.evaluation.model import Model, Values
 from aftercast.evaluation.neural_model import neural_model
+from aftercast.logs import option
+from aftercast.training.returns import LEAST_WEIGHT
 
 MOST_UNSUPPORTED = 0.1
 FEWEST_EFFECTIVE = 20
@@ -54,8 +59,11 @@ class Appraiser:
 
     def __init__(self, evidence: Evidence):
         self.evidence, self.fitter = evidence, CrossFitter(evidence)
-        kind = DiscreteBehavior if evidence.discrete else ContinuousBehavior
-        self.behavior: Behavior = kind(evidence, self.fitter)
+
+    @cached_property
+    def behavior(self) -> Behavior:
+        kind = DiscreteBehavior if self.evidence.discrete else ContinuousBehavior
+        return kind(self.evidence, self.fitter)
 
     @cached_property
     def logged(self) -> Estimate:
@@ -64,33 +72,32 @@ class Appraiser:
         if not evidence.complete:
             model = self._logger_model
             return estimators.doubly_robust(evidence, model.balanced, model.weights, evidence.start)
-        nothing = Values(*np.zeros((3, len(evidence))))
-        tails = self._logger_model.balanced if evidence.cut.any() else nothing
+        tails = Values(*np.zeros((3, len(evidence))))
+        if (evidence.cut | evidence.unstarted).any():
+            tails = self._logger_model.balanced
         return estimators.importance_sampling(evidence, tails, evidence.decay)
 
     @cached_property
     def _logger_model(self) -> Model:
         """The logger's values: if all actions count as one, its policy is the only one."""
-        evidence, count = self.evidence, len(self.evidence.logs.observations.numbers)
-        actions = np.zeros_like(evidence.logs.actions)
-        choices = np.zeros((count, self.behavior.expected.shape[1]))
-        if evidence.discrete:
-            choices[:, 0] = 1
-        else:
-            choices[:] = actions[:] = evidence.logs.actions.mean(0)
-        if evidence.states is not None:
-            return exact_model(evidence, actions, choices, None)
-        everywhere = Overlap(np.ones(len(evidence)), np.zeros(len(evidence)))
-        return neural_model(self.fitter, actions, choices, everywhere)
+        logs, count = self.evidence.logs, len(self.evidence)
+        action = 0 if self.evidence.discrete else logs.actions.mean(0)
+        actions = np.full_like(logs.actions, action)
+        choices = certain(logs, actions[:1].repeat(len(logs.observations.numbers), 0))
+        return self._model(actions, choices, Overlap(np.ones(count), np.zeros(count)), None)
+
+    def _model(
+        self, actions: NDArray[Any], choices: Floats, overlap: Overlap, propensity: Floats | None
+    ) -> Model:
+        if self.evidence.states is None:
+            return neural_model(self.fitter, actions, choices, overlap)
+        return exact_model(self.evidence, actions, choices, propensity)
 
     def appraise(self, choices: Floats) -> Appraisal:
         """`choices` has a row an observation: each action's probability, or the action itself."""
         evidence, logs = self.evidence, self.evidence.logs
         overlap = self.behavior.overlap(choices)
-        if evidence.states is not None:
-            model = exact_model(evidence, logs.actions, choices, logs.propensity)
-        else:
-            model = neural_model(self.fitter, logs.actions, choices, overlap)
+        model = self._model(logs.actions, choices, overlap, logs.propensity)
         values = model.balanced
         balanced = estimators.doubly_robust(evidence, values, model.weights, evidence.start)
         # Counting leaves nothing to correct, so there the two are one, interval included.
@@ -141,7 +148,7 @@ class Appraiser:
         # Ratios need no assumption that the observation tells all, so they lead while they last.
         if last_with(AMPLE_EFFECTIVE) and evidence.complete:
             appraisal.headline = "dr"
-            appraisal.effective = effective_size(ratios[np.append(evidence.first[1:], True)])
+            appraisal.effective = effective_size(ratios[evidence.last])
 
     def _allow_for_gaps(self, appraisal: Appraisal, model: Model) -> None:
         evidence, visits = self.evidence, model.visits.sum()
@@ -153,10 +160,21 @@ class Appraiser:
 
         appraisal.unsupported_share = share = per_visit(appraisal.unsupported)
         doubt = per_visit(model.doubt) * visits / evidence.start.sum()
+        lack = "Some of the policy's actions were seldom logged in like situations."
+        if share >= 0.005:
+            lack = (
+                f"In {share:.0%} of the policy's decisions, the logs have no example of its action "
+                "in a like situation."
+            )
         appraisal.widen(
             np.inf if share > MOST_UNSUPPORTED else doubt,
-            f"In {share:.1%} of the policy's decisions, the logs have no example of its action in "
-            "a like situation. Log some decisions that take those actions.",
+            f"{lack} Log more decisions that take those actions.",
+        )
+        lopsided = np.abs(model.weights[evidence.weight == LEAST_WEIGHT]).sum()
+        appraisal.widen(
+            lopsided / evidence.start.sum() * evidence.spread,
+            "At the last recorded step, only the episodes that ended show what came next. Log the "
+            f"observation after each timeout, and add {option('next_observe')}.",
         )
         if appraisal.effective < FEWEST_EFFECTIVE:
             appraisal.widen(

@@ -12,8 +12,8 @@ from aftercast.evaluation.crossfit import CrossFitter
 from aftercast.evaluation.evidence import Evidence, Floats
 from aftercast.learners.bc import Cloning
 from aftercast.models.encoders import Inputs
-from aftercast.models.inference import in_batches
-from aftercast.models.networks import Actor, ContinuousActor, DiscreteActor, Networks
+from aftercast.models.inference import in_batches, probabilities
+from aftercast.models.networks import Actor, ContinuousActor, Networks
 
 # A logger is a rule if it departs from its usual action less often than this.
 RULE_EXCEPTIONS = 0.005
@@ -42,7 +42,9 @@ class DiscreteBehavior:
         else:
             self.expected = np.empty(self.taken.shape, np.float32)
             for rows, clone in _clones(fitter):
-                self.expected[rows] = in_batches(_chances, clone.actor, _at(fitter.inputs, rows))
+                self.expected[rows] = in_batches(
+                    probabilities, clone.actor, _at(fitter.inputs, rows)
+                )
 
     def is_rule(self) -> bool:
         logs = self.evidence.logs
@@ -98,7 +100,9 @@ class ContinuousBehavior:
         self.unlikely = np.quantile(self._log_density(self.actions), 0.01) - 1
 
     def is_rule(self) -> bool:
-        return bool(np.abs(self.surprises()).mean() <= RULE_SPREAD * np.abs(self.actions).mean())
+        varies = np.ptp(self.actions, axis=0) > 0
+        noise, spread = (np.abs(x[:, varies]).sum() for x in (self.surprises(), self.actions))
+        return bool(noise <= RULE_SPREAD * spread)
 
     def surprises(self) -> Floats:
         return np.asarray(self.actions - self.expected)
@@ -130,11 +134,6 @@ def _clones(fitter: CrossFitter) -> list[tuple[NDArray[np.bool_], Networks]]:
 def _at(inputs: Inputs, rows: NDArray[np.bool_]) -> Inputs:
     chosen: Inputs = jax.tree.map(lambda table: table[: len(rows)][rows], inputs)
     return chosen
-
-
-@jax.jit
-def _chances(actor: DiscreteActor, inputs: Inputs) -> Array:
-    return actor(inputs).probabilities()
 
 
 @jax.jit

@@ -20,15 +20,26 @@ Rule = Callable[[pl.DataFrame], Any]
 
 
 def choices_of(policy: Policy | Rule, logs: Logs) -> Floats:
-    if not isinstance(policy, Policy):
-        return _of_rule(policy, logs)
-    own, action = logs.conform(policy.schema), policy.schema.action
-    observations = own.observations
-    if isinstance(action, DiscreteActions) and observations.allowed is not None:
-        allowed = observations.allowed[:, : len(action.labels)]
+    choices = _of_policy(policy, logs) if isinstance(policy, Policy) else _of_rule(policy, logs)
+    allowed = logs.observations.allowed
+    if allowed is not None and (forbidden := (choices > 0) & ~allowed).any():
+        rows = logs.schema.observation.decode(logs.observations)
+        situation = rows.row(int(forbidden.any(1).argmax()), named=True)
+        raise InputError(
+            f"{logs.source}: the policy takes an action that was not allowed, at "
+            f"{quoted(situation)}. Fit it with allowed, or mend the rule."
+        )
+    return choices
+
+
+def _of_policy(policy: Policy, logs: Logs) -> Floats:
+    observations, action = logs.conform(policy.schema).observations, policy.schema.action
+    allowed = observations.allowed if policy.schema.allowed else None
+    if allowed is not None:
+        allowed = allowed[:, : len(policy.actions)]
         if not allowed.any(1).all():
-            raise InputError(f"{logs.source}: some rows allow none of {listed(action.labels)}.")
-        observations = observations._replace(allowed=allowed)
+            raise InputError(f"{logs.source}: some rows allow none of {listed(policy.actions)}.")
+    observations = observations._replace(allowed=allowed)
     # Through the user's labels, since the logs may order actions and their parts otherwise.
     return certain(logs, logs.schema.action.encode(action.frame(policy.choose(observations))))
 
@@ -51,10 +62,6 @@ def _of_rule(rule: Rule, logs: Logs) -> Floats:
             raise InputError(f"The rule's answer cannot be used: {error}") from None
     if len(choices) != len(rows):
         raise InputError(f"The rule was given {len(rows)} rows and answered {len(choices)}.")
-    allowed = logs.observations.allowed
-    if allowed is not None and (forbidden := (choices > 0) & ~allowed).any():
-        situation = rows.row(int(forbidden.any(1).argmax()), named=True)
-        raise InputError(f"The rule takes an action that was not allowed, at {quoted(situation)}.")
     return choices
 
 

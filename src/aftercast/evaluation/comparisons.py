@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from aftercast.evaluation.appraisal import Appraisal, Appraiser
 from aftercast.evaluation.choices import certain
 from aftercast.evaluation.evidence import Evidence
-from aftercast.evaluation.intervals import FEWEST_UNITS, Estimate
+from aftercast.evaluation.holdout import FEWEST_UNITS
+from aftercast.evaluation.intervals import Estimate
 from aftercast.evaluation.result import Constant, Period
 
 CONSTANTS_TRIED = 3

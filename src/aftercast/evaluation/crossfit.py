@@ -19,7 +19,7 @@ BATCH_SIZE = 256
 LEARNING_RATE = 3e-3
 # One-step targets carry value one step a backup, so the target network must follow closely.
 TARGET_RATE = 0.2
-DECAY = 1.0
+WEIGHT_DECAY = 1.0
 MOST_STEPS = 10_000
 
 
@@ -45,6 +45,6 @@ class CrossFitter:
         architecture = Architecture(HIDDEN, components=3, critics=1)
         for seed, (fitted, predicted) in enumerate(self.evidence.folds()):
             networks = build(architecture, self.evidence.logs.schema, self.scaling, seed)
-            rows = data.restricted(fitted & self.evidence.usable)
-            schedule = Schedule(steps, LEARNING_RATE, seed, DECAY, TARGET_RATE)
+            rows = data.weighted(fitted * self.evidence.weight)
+            schedule = Schedule(steps, LEARNING_RATE, seed, WEIGHT_DECAY, TARGET_RATE)
             yield predicted, train(recipe, networks, rows, schedule, BATCH_SIZE)[0]

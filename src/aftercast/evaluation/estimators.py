@@ -25,7 +25,8 @@ def doubly_robust(evidence: Evidence, values: Values, weights: Floats, start: Fl
 
 def importance_sampling(evidence: Evidence, values: Values, weights: Floats) -> Estimate:
     """Σ w·r, with the fitted value standing in for whatever came after a recording ended."""
-    terms = weights * _payoffs(evidence, values)
+    tails = evidence.cut * evidence.carry * values.following
+    terms = weights * (evidence.reward + tails) + evidence.unstarted * values.state
     return Estimate(terms, evidence.first.astype(float), evidence.unit, weights)
 
 
@@ -37,8 +38,7 @@ def self_normalized(evidence: Evidence, values: Values, ratios: Floats) -> Estim
     level = np.bincount(evidence.depth, plain.terms) / count
     per_ratio = level / scale
     later = np.cumsum(per_ratio[::-1])[::-1]
-    last = np.append(evidence.first[1:], True)
-    dilution = ratios * np.where(last, later[evidence.depth], per_ratio[evidence.depth])
+    dilution = ratios * np.where(evidence.last, later[evidence.depth], per_ratio[evidence.depth])
     terms = plain.terms - dilution + plain.start * dilution.sum() / count
     return Estimate(terms, plain.start, plain.unit, plain.weights)
 
@@ -55,13 +55,8 @@ def cumulative_ratios(evidence: Evidence, ratio: Floats) -> Floats:
     return np.asarray(alive * np.exp(np.minimum(logarithm, LARGEST_LOG_WEIGHT)))
 
 
-def _payoffs(evidence: Evidence, values: Values) -> Floats:
-    return np.asarray(evidence.reward + evidence.cut * evidence.carry * values.following)
-
-
 def _mean_ratios(evidence: Evidence, ratios: Floats) -> Floats:
     """At each depth. An episode that has ended keeps its last ratio."""
-    last = np.append(evidence.first[1:], True)
-    ended = np.bincount(evidence.depth, ratios * last)
+    ended = np.bincount(evidence.depth, ratios * evidence.last)
     total = np.bincount(evidence.depth, ratios) + np.cumsum(ended) - ended
     return np.where(total > 0, total / evidence.first.sum(), 1.0)

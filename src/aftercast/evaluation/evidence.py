@@ -11,14 +11,14 @@ from aftercast.evaluation.fingerprints import row_hashes
 from aftercast.evaluation.holdout import episode_of, units
 from aftercast.logs import DiscreteActions, Logs, ObservationSchema
 from aftercast.logs.observations import Feature
-from aftercast.training.returns import is_transition, one_step
+from aftercast.training.returns import one_step, row_weights
 from aftercast.training.units import logged_returns
 
 Floats = NDArray[np.floating[Any]]
 
 NEGLIGIBLE_FUTURE = 0.02
 MOST_STATES = 3000
-ROWS_PER_STATE = 10
+ROWS_PER_PAIR = 5
 FEW_STATES = 30  # so few are always counted exactly
 
 
@@ -29,11 +29,13 @@ class Evidence:
         self.logs, self.discount = _with_clock(logs), discount
         self.discrete = isinstance(logs.schema.action, DiscreteActions)
         self.reward, self.carry, self.arrival, _ = one_step(logs, discount)
-        self.usable = is_transition(logs)
+        self.weight = row_weights(logs)
+        self.usable = self.weight > 0
         self.unit = units(logs, discount)
         self.first = (np.diff(episode_of(logs), prepend=-1) != 0) | (
             np.diff(self.unit, prepend=-1) != 0
         )
+        self.last = np.append(self.first[1:], True)
         self.stretch = np.cumsum(self.first) - 1
         self.depth = np.arange(len(logs)) - np.flatnonzero(self.first)[self.stretch]
         self.start = (self.first | logs.one_run).astype(float)
@@ -42,6 +44,8 @@ class Evidence:
         goes_on = np.append((self.usable & ~self.first)[1:], False)
         self.cut = self.usable & ~goes_on & (self.carry > 0)
         """Last rows of stretches that the process outlived."""
+        self.unstarted = self.first & ~self.usable
+        """Stretches that hold an observation and no transition."""
 
     def __len__(self) -> int:
         return len(self.logs)
@@ -54,8 +58,8 @@ class Evidence:
     @cached_property
     def complete(self) -> bool:
         """Whether the recordings hold nearly all of their starts' discounted future."""
-        beyond = (self.decay * self.carry)[self.cut].sum() / self.first.sum()
-        return not self.logs.one_run and beyond <= NEGLIGIBLE_FUTURE
+        beyond = (self.decay * self.carry)[self.cut].sum() + self.unstarted.sum()
+        return not self.logs.one_run and beyond <= NEGLIGIBLE_FUTURE * self.first.sum()
 
     @cached_property
     def states(self) -> NDArray[np.int64] | None:
@@ -64,7 +68,8 @@ class Evidence:
             return None
         hashes = row_hashes(*(table for table in self.logs.observations if table is not None))
         distinct, states = np.unique(hashes, return_inverse=True)
-        most = np.clip(len(self) / ROWS_PER_STATE, FEW_STATES, MOST_STATES)
+        usual_actions = len(self) ** 2 / np.sum(np.bincount(self.logs.actions) ** 2.0)
+        most = np.clip(len(self) / usual_actions / ROWS_PER_PAIR, FEW_STATES, MOST_STATES)
         return states if len(distinct) <= most else None
 
     def folds(self) -> list[tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
@@ -82,8 +87,8 @@ class Evidence:
 def _with_clock(logs: Logs) -> Logs:
     """Where episodes end at a fixed length, values depend on the step, observed or not."""
     lengths = np.diff(logs.starts)
-    at_limit = logs.terminal[logs.starts[1:] - 1] & (lengths == lengths.max())
-    if lengths.max() == 1 or at_limit.mean() < 0.1:
+    longest, ended = lengths == lengths.max(), logs.terminal[logs.starts[1:] - 1]
+    if lengths.max() == 1 or longest.mean() < 0.1 or ended[longest].mean() < 0.95:
         return logs
     numbers = logs.observations.numbers
     step = np.zeros(len(numbers), np.float32)

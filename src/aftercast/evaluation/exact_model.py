@@ -20,9 +20,10 @@ def exact_model(
     assert evidence.states is not None
     count, width = evidence.states.max() + 1, choices.shape[1]
     state, following = evidence.states[: len(evidence)], evidence.states[evidence.arrival]
-    pair, usable = state * width + actions, evidence.usable.astype(float)
+    pair, usable = state * width + actions, evidence.weight
     policy = np.zeros((count, width))
-    policy[evidence.states] = choices
+    np.add.at(policy, evidence.states, choices)  # a rule may draw its actions at random
+    policy /= policy.sum(1, keepdims=True)
 
     def shares(cell: NDArray[np.int64], weights: Floats) -> Floats:
         return np.asarray(weights / np.bincount(cell, weights)[cell].clip(1e-300))

@@ -1,9 +1,11 @@
 """Recognises the episodes that trained a policy, so that they never count as evidence for it.
 
-Ids alone will not do, since next month's file may number its episodes from 0 again. Nor will
-id and content alone, since short discrete episodes coincide by chance. So matches count only
-when there are more of them than chance explains.
+Ids alone will not do, since next month's file may number its episodes from 0 again. Nor will id
+and content, episode by episode, since short discrete episodes coincide by chance. So the question
+is put to the file as a whole: do the episodes that share an id *nearly all* repeat what was done?
 """
+
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,72 +17,127 @@ from aftercast.logs.episodes import mixed
 Hashes = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 
-
-def fingerprints(logs: Logs) -> Hashes:
-    """(episodes, 3): hashes of the id, the first decision, and the whole content.
-
-    In one long run each row stands alone, with its time as its id. Runs store these, so the
-    recipe must never change.
-    """
-    count, (numbers, codes, _) = len(logs), logs.observations
-    decision = row_hashes(numbers[:count], codes[:count], logs.actions.reshape(count, -1))
-    whole = decision if logs.rewards is None else mixed(decision ^ _bits(logs.rewards))
-    if logs.one_run and logs.time is not None:
-        return np.stack([mixed(logs.time.view(np.uint64)), decision, whole], 1)
-    first = logs.starts[:-1]
-    depth = (np.arange(count) - first[episode_of(logs)]).astype(np.uint64)
-    content = np.add.reduceat(mixed(whole + depth), first)
-    return np.stack([logs.episode_keys, decision[first], content], 1)
+NEARLY_ALL = 0.95
+# Numbers are hashed to about three digits, so that an export may round them.
+DROPPED_BITS = 15
 
 
-def row_hashes(*tables: NDArray[np.generic]) -> Hashes:
+class Part(IntEnum):
+    """The columns of an array of fingerprints. Runs store these, so the recipe must not change."""
+
+    ID = 0
+    FIRST_OBSERVATION = 1
+    LAST_DECISION = 2
+    ACTIONS = 3
+    CONTENT = 4
+    TRAINED = 5  # 1, or 0 for a held-out episode
+
+
+def fingerprints(training: Logs, held_out: Logs | None = None) -> Hashes:
+    parts = [_hashes(logs)[0] for logs in (training, held_out) if logs is not None]
+    for hashes in parts[1:]:
+        hashes[:, Part.TRAINED] = 0
+    return np.concatenate(parts)
+
+
+def trained_rows(logs: Logs, stored: Hashes) -> Mask:
+    """The rows of `logs` whose episodes are among the trained ones of `stored`."""
+    ours, decisions, episode = _hashes(logs)
+    trained = stored[stored[:, Part.TRAINED] == 1]
+    ids, known = ours[:, Part.ID], np.isin(trained[:, Part.ID], ours[:, Part.ID])
+    shared = trained[known]
+    # The last decision finds episodes that have grown since, or lost their first rows.
+    if len(shared) and (
+        _repeated(shared, Part.CONTENT, ids, ours[:, Part.CONTENT])
+        or _repeated(shared, Part.ACTIONS, ids, ours[:, Part.ACTIONS])
+        or _repeated(shared, Part.LAST_DECISION, ids[episode], decisions)
+    ):
+        return np.asarray(np.isin(ids, shared[:, Part.ID])[episode])
+    if _same_contents(ours, stored) or _renumbered(ours, trained):
+        return _copies(ours[:, Part.CONTENT], trained[:, Part.CONTENT])[episode]
+    return np.zeros(len(logs), bool)
+
+
+def row_hashes(*tables: NDArray[np.generic], dropped_bits: int = 0) -> Hashes:
+    """Equal numbers give equal hashes, whatever their sign of zero or kind of NaN."""
     hashes = np.zeros(len(tables[0]), np.uint64)
     for table in tables:
-        for column in table.T:
-            hashes = mixed(hashes ^ _bits(column))
+        for column in table.reshape(len(hashes), -1).T:
+            if column.dtype.kind == "f":
+                numbers = np.nan_to_num(column.astype(np.float32) + np.float32(0), nan=np.inf)
+                column = (numbers.view(np.uint32) + (1 << dropped_bits) // 2) >> dropped_bits
+            hashes = mixed(hashes ^ column.astype(np.uint64))
     return hashes
 
 
-def trained_rows(logs: Logs, trained: Hashes) -> Mask:
-    """The rows of `logs` that belong to episodes with the fingerprints `trained`."""
-    ours = fingerprints(logs)
-    known = np.isin(ours[:, 0], trained[:, 0])
-    # The first decision finds episodes that have grown since, or have another reward column.
-    seen = _same_id_and(1, ours, trained, known) | _same_id_and(2, ours, trained, known)
-    seen |= _renumbered(ours[:, 2], trained[:, 2], seen)
-    return seen if logs.one_run else seen[episode_of(logs)]
+def _hashes(logs: Logs) -> tuple[Hashes, Hashes, NDArray[np.int64]]:
+    """Each episode's fingerprint; each row's decision and episode.
+
+    In one long run each row stands alone, with its time as its id.
+    """
+    count, (numbers, codes, _) = len(logs), logs.observations
+    episode, first, ids = episode_of(logs), logs.starts[:-1], logs.episode_keys
+    if logs.one_run and logs.time is not None:
+        episode = first = np.arange(count)
+        ids = mixed(logs.time.view(np.uint64))
+    # A decision on another date is another decision, however alike.
+    date = logs.time if logs.calendar and logs.time is not None else np.zeros(count)
+    observation = row_hashes(numbers[:count], codes[:count], dropped_bits=DROPPED_BITS)
+    action = row_hashes(logs.actions, date.astype(np.int64), dropped_bits=DROPPED_BITS)
+    decision = mixed(mixed(observation) ^ action)
+    rewards = np.zeros(count) if logs.rewards is None else logs.rewards
+    depth = (np.arange(count) - first[episode]).astype(np.uint64)
+
+    def in_order(hashes: Hashes) -> Hashes:
+        return np.add.reduceat(mixed(hashes + depth), first)
+
+    content = in_order(row_hashes(decision, rewards, dropped_bits=DROPPED_BITS))
+    last = np.append(first[1:], count) - 1
+    columns = [ids, observation[first], decision[last], in_order(action), content, ids * 0 + 1]
+    return np.stack(columns, 1), decision, episode
 
 
-def _same_id_and(part: int, ours: Hashes, trained: Hashes, known: Mask) -> Mask:
-    matches = np.isin(mixed(ours[:, 0]) ^ ours[:, part], mixed(trained[:, 0]) ^ trained[:, part])
-    # How often another episode, drawn at random, would have had this content.
-    chance = (_occurrences(ours[:, part], trained[:, part]) - matches)[known] / len(trained)
-    beyond_chance = matches.sum() > chance.sum() + 5 * np.sqrt(np.sum(chance * (1 - chance)))
-    repeats_all = part == 2 and matches[known].all()
-    return np.asarray(matches & (beyond_chance or repeats_all))
+def _repeated(shared: Hashes, part: Part, ids: Hashes, hashes: Hashes) -> bool:
+    """Whether nearly every shared id has the same hash, and far more often than other ids do."""
+    pairs, keys = mixed(ids) ^ hashes, mixed(shared[:, Part.ID])
+    misses, by_chance = (
+        int(np.sum(~np.isin(keys ^ theirs, pairs)))
+        for theirs in (shared[:, part], np.roll(shared[:, part], len(shared) // 2))
+    )
+    if part == Part.CONTENT and not misses:
+        return True
+    clear = by_chance - misses > 3 * np.sqrt(by_chance + misses)
+    return bool(clear and misses <= (1 - NEARLY_ALL) * len(shared))
 
 
-def _renumbered(ours: Hashes, trained: Hashes, seen: Mask) -> Mask:
-    """Training episodes under other ids, as in a file without ids that was sorted anew."""
-    contents, counts = np.unique(trained, return_counts=True)
-    left = _occurrences(ours, trained) - _occurrences(ours, ours[seen])
-    rare = ~seen & (left > 0) & np.isin(ours, contents[counts == 1])
-    # Good and Turing's estimate of how often a fresh episode repeats one that was seen once.
-    chance = (~seen).sum() * 2 * ((counts == 2).sum() + 1) / len(trained)
-    if rare.sum() <= chance + 5 * np.sqrt(chance):
-        return np.zeros_like(seen)
-    order = np.lexsort((seen, ours))
-    earlier_copies = np.empty(len(ours), np.int64)
-    earlier_copies[order] = np.arange(len(ours)) - np.searchsorted(ours[order], ours[order])
-    return ~seen & (earlier_copies < left)
+def _same_contents(ours: Hashes, stored: Hashes) -> bool:
+    """Whether the counts of each content agree more closely than two samples ever would."""
+    from scipy.special import chdtr
+
+    contents = np.union1d(ours[:, Part.CONTENT], stored[:, Part.CONTENT])
+    now, then = (_occurrences(contents, hashes[:, Part.CONTENT]) for hashes in (ours, stored))
+    return bool(chdtr(len(contents), np.sum((now - then) ** 2 / (now + then))) < 1e-4) and bool(
+        np.minimum(now, then).sum() >= NEARLY_ALL * min(len(ours), len(stored))
+    )
+
+
+def _renumbered(ours: Hashes, trained: Hashes) -> bool:
+    """Whether one-of-a-kind situations recur, with the same action and outcome each time."""
+    situations, contents = trained[:, Part.FIRST_OBSERVATION], trained[:, Part.CONTENT]
+    unique = _occurrences(situations, situations) == 1
+    recurs = unique & np.isin(situations, ours[:, Part.FIRST_OBSERVATION])
+    copied = np.isin(contents[recurs], ours[:, Part.CONTENT])
+    return bool(len(copied) >= 5 and copied.mean() >= NEARLY_ALL)
+
+
+def _copies(ours: Hashes, trained: Hashes) -> Mask:
+    """Of each content, as many episodes as trained."""
+    order = np.argsort(ours, kind="stable")
+    earlier = np.empty(len(ours), np.int64)
+    earlier[order] = np.arange(len(ours)) - np.searchsorted(ours[order], ours[order])
+    return earlier < _occurrences(ours, trained)
 
 
 def _occurrences(values: Hashes, among: Hashes) -> NDArray[np.int64]:
     among = np.sort(among)
     return np.searchsorted(among, values, "right") - np.searchsorted(among, values, "left")
-
-
-def _bits(column: NDArray[np.generic]) -> Hashes:
-    """Equal numbers give equal bits, whatever their type, sign of zero or kind of NaN."""
-    numbers = np.nan_to_num(column.astype(np.float32) + np.float32(0), nan=np.inf)
-    return np.asarray(numbers.view(np.uint32), np.uint64)

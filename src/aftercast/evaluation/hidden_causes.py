@@ -32,7 +32,7 @@ def suspects(unused: pl.DataFrame, surprises: Floats) -> list[str]:
     surprises = surprises - surprises.mean(0)
     total, explained = np.sum(surprises.astype(np.float64) ** 2), {}
     for column in unused:
-        if column.dtype.is_nested() or column.dtype == pl.Object or not total:
+        if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary) or not total:
             continue
         bins = _bins(column)
         sizes = np.bincount(bins).clip(1)
@@ -44,9 +44,9 @@ def suspects(unused: pl.DataFrame, surprises: Floats) -> list[str]:
 
 def _bins(column: pl.Series) -> NDArray[np.int64]:
     """Deciles of a quantity, or the commonest labels; missing cells and the rest share bin 0."""
+    column = column.to_physical() if column.dtype.is_temporal() else column
     numbers = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else column
-    ordered = numbers.dtype.is_numeric() or numbers.dtype.is_temporal()
-    if ordered and numbers.n_unique() > BINS:
+    if numbers.dtype.is_numeric() and numbers.n_unique() > BINS:
         bins = 1 + (numbers.rank("min") - 1).cast(pl.Int64) * BINS // len(column)
     else:
         labels = column.cast(pl.String).rename("label")

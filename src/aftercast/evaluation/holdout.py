@@ -5,8 +5,9 @@ from numpy.typing import NDArray
 
 from aftercast.errors import InputError
 from aftercast.logs import Logs
-from aftercast.training.returns import horizon, is_transition
+from aftercast.training.returns import dither, horizon, is_transition
 
+FEWEST_UNITS = 20  # for a verdict
 FEWEST_TO_SPLIT = 10
 # Beyond this many held-out rows, more of them barely narrow the interval.
 ENOUGH_ROWS = 250_000
@@ -25,8 +26,8 @@ def units(logs: Logs, discount: float) -> NDArray[np.int64]:
     if logs.one_run:
         length = int(max(2 * horizon(logs, discount), len(logs) / MOST_BLOCKS, 10))
         block = np.arange(len(logs)) // length
-        # Multiples of the golden ratio spread any share of the blocks evenly over the run.
-        return np.argsort(np.argsort(np.arange(block[-1] + 1) * 0.6180339887 % 1))[block]
+        # In this order, any share of the blocks is spread evenly over the run.
+        return np.argsort(np.argsort(dither(block[-1] + 1)))[block]
     return np.unique(logs.group_keys, return_inverse=True)[1][episode_of(logs)]
 
 
@@ -41,11 +42,17 @@ def split(logs: Logs, discount: float, share: float | None) -> tuple[Logs, Logs 
     if share is None:
         # One-step policies need few rows to learn, and their gains are small beside the noise.
         share = min(0.5 if logs.terminal.all() else 0.4, max(0.1, ENOUGH_ROWS / len(logs)))
+        if share * count < FEWEST_UNITS:
+            # Stretch to reach a verdict, or else spare only enough for a rough estimate.
+            share = FEWEST_UNITS / count if count >= 2 * FEWEST_UNITS else 0.2
     rank = np.arange(count)
     if logs.calendar and logs.time is not None:
-        began = np.full(count, np.inf)
+        began, ended = np.full(count, np.inf), np.full(count, -np.inf)
         np.minimum.at(began, unit, logs.time)
-        rank = np.argsort(np.argsort(-began, kind="stable"))
+        np.maximum.at(ended, unit, logs.time)
+        # If units span the calendar, the last to begin are newcomers and not the latest data.
+        if np.mean(ended - began) <= np.ptp(logs.time) / 4:
+            rank = np.argsort(np.argsort(-began, kind="stable"))
     held = rank[unit] < np.clip(round(share * count), 1, count - 1)
     usable = is_transition(logs)
     if not (usable[held].any() and usable[~held].any()):

@@ -9,8 +9,6 @@ from scipy.special import stdtrit
 from aftercast.evaluation.evidence import Floats
 from aftercast.evaluation.result import CONFIDENCE, Interval
 
-FEWEST_UNITS = 20
-
 
 @dataclass(frozen=True)
 class Estimate:
@@ -39,12 +37,13 @@ class Estimate:
 
     def margins(self) -> tuple[float, float]:
         """How far below and above the value the truth may lie, from sampling noise."""
-        count = np.count_nonzero(np.bincount(self.unit, self.start))
-        if count < 2:
+        sizes = np.bincount(self.unit, self.start).astype(float)
+        count = effective_size(sizes)
+        if count < 1.5:
             return np.inf, np.inf
+        # As in a jackknife: a large unit pulls the estimate to itself, and hides its own error.
         influence = np.bincount(self.unit, self.terms - self.value * self.start)
-        squares = np.sum(influence**2)
-        variance = squares * count / (count - 1)
+        variance = np.sum((influence / (1 - sizes / sizes.sum())) ** 2) * (1 - 1 / count)
         variance += max(0.0, float(np.sum(self.weights**2 * self.unseen_noise)))
         quantile = stdtrit(count - 1, (1 + CONFIDENCE) / 2)
         # Johnson's correction for skew, used only to lengthen the interval's weak side.

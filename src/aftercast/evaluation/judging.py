@@ -10,7 +10,8 @@ from aftercast.evaluation.appraisal import Appraisal, Appraiser
 from aftercast.evaluation.choices import Rule, choices_of
 from aftercast.evaluation.evidence import Evidence
 from aftercast.evaluation.fingerprints import trained_rows
-from aftercast.evaluation.intervals import FEWEST_UNITS, Estimate
+from aftercast.evaluation.holdout import FEWEST_UNITS
+from aftercast.evaluation.intervals import Estimate, effective_size
 from aftercast.evaluation.result import Basis, Decisions, Evaluation, HiddenCause, Interval
 from aftercast.evaluation.verdict import more_data, sentence, verdict_of
 from aftercast.logs import Logs, option
@@ -34,6 +35,7 @@ def evaluate(
     A rule maps a Polars frame of observations to actions, or to a dict of each discrete action's
     probabilities. Episodes that trained a policy are left out. `discount` is the run's by default.
     """
+    policy, baseline = _unwrapped(policy), baseline and _unwrapped(baseline)
     judged = [policy] if baseline is None else [policy, baseline]
     if not isinstance(logs, Logs) or not all(isinstance(p, Policy) or callable(p) for p in judged):
         raise InputError("evaluate takes a policy or a function, then the result of read_logs.")
@@ -44,7 +46,7 @@ def evaluate(
     require_returns(logs, discount)
     seen = np.zeros(len(logs), bool)
     for each in policies:
-        seen |= trained_rows(logs.conform(each.schema), each.trained_on)
+        seen |= trained_rows(logs.conform(each.schema), each.fingerprints)
     excluded = int(seen.sum() if logs.one_run else seen[logs.starts[:-1]].sum())
     if not is_transition(logs)[~seen].any():
         reason = "The policy trained on all of these episodes, so none is evidence. Use newer logs."
@@ -60,6 +62,12 @@ def evaluate(
     return replace(
         evaluation, excluded=excluded, reasons=evaluation.reasons + [note] * bool(excluded)
     )
+
+
+def _unwrapped(rule: Policy | Rule) -> Policy | Rule:
+    """`policy.act` is a rule too, but its training episodes must still be left out."""
+    owner = getattr(rule, "__self__", None)
+    return owner if isinstance(owner, Policy) and rule == owner.act else rule
 
 
 def without_evidence(logs: Logs, discount: float) -> Evaluation:
@@ -99,7 +107,8 @@ def judge(
         constant = comparisons.best_constant(appraiser, appraisal, reference, against)
 
     difference, allowance = appraisal.estimate - reference, appraisal.allowance + against
-    gain, rounding = difference.interval(allowance), 1e-6 * np.abs(evidence.reward).max()
+    gain = difference.interval(allowance)
+    rounding = 1e-6 * np.ptp(evidence.reward) + 1e-9 * np.abs(evidence.reward).max()
     verdict, episodes = verdict_of(gain, rounding), int(evidence.first.sum())
     reasons = obstacles or appraisal.reasons + [
         f"For the baseline: {reason}" for reason in (rival.reasons if rival else [])
@@ -126,7 +135,7 @@ def judge(
                 "any that was known before the decision, or the verdict may be wrong."
             )
     likeliest = choices.argmax(1).astype(np.int32) if evidence.discrete else choices
-    few = np.inf if evidence.unit.max() + 1 < FEWEST_UNITS else 0.0
+    few = np.inf if _independent(evidence) < FEWEST_UNITS else 0.0
     return Evaluation(
         verdict=verdict,
         sentence=sentence(verdict, gain, _basis(logs), logs, "the baseline" if rival else _LOGGER),
@@ -163,11 +172,17 @@ def _basis(logs: Logs) -> Basis:
     return "logged propensities" if known else "assumes no hidden causes"
 
 
+def _independent(evidence: Evidence) -> int:
+    """How many units there are in effect: one that holds most of the episodes leaves about one."""
+    return round(effective_size(np.bincount(evidence.unit, evidence.start).astype(float)))
+
+
 def _obstacles(appraiser: Appraiser) -> list[str]:
     """Why these logs can judge no policy at all."""
     evidence, logs = appraiser.evidence, appraiser.evidence.logs
-    if (count := evidence.unit.max() + 1) < FEWEST_UNITS:
+    if (count := _independent(evidence)) < FEWEST_UNITS:
         kind = "blocks of time" if logs.one_run else "groups" if logs.roles.group else "episodes"
+        kind += ", in effect," * int(count < evidence.unit.max())
         return [f"Only {count} independent {kind} could judge the policy. {_more_units(logs)}"]
     totals = np.bincount(evidence.stretch, evidence.decay * evidence.reward)
     if not (np.ptp(evidence.reward) or np.ptp(totals)):

@@ -39,7 +39,7 @@ def neural_model(
     of_policy = _of_probabilities if evidence.discrete else _of_actions
     fitted, balanced, (weights, visits) = (np.zeros((n, len(evidence))) for n in (3, 3, 2))
     # Where the policy's discrete action was never taken, the logged one stands in for it.
-    ratios = (overlap.ratio + evidence.discrete * overlap.unsupported) * evidence.usable
+    ratios = (overlap.ratio + evidence.discrete * overlap.unsupported) * evidence.weight
     solved = True
     for rows, networks in fitter.fit(recipe, data, fitter.steps(backups=True)):
 
@@ -60,7 +60,7 @@ def neural_model(
         change, reach, exact = _balance(evidence, rows, ratio, residuals, state, logged, following)
         balanced[:, rows] = fitted[:, rows] + [x @ change for x in (state, logged, following)]
         weights[rows] = ratio * (logged @ reach)
-        visits[rows] = (logged @ reach).clip(0) * evidence.usable[rows]
+        visits[rows] = (logged @ reach).clip(0) * evidence.weight[rows]
         solved &= exact
     doubt = evidence.spread * overlap.unsupported
     return Model(Values(*fitted), Values(*balanced), weights, visits, doubt, solved)

@@ -1,23 +1,26 @@
 """What users choose. Nothing here imports JAX, so flags and mistakes are answered at once."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 from aftercast.errors import InputError
 
 Filter = Literal["exp", "binary", "binary_max"]
 
 
-def require_count(name: str, value: object, least: int = 1) -> None:
+def require_count(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    return int(value)
 
 
-def require_positive(name: str, value: object) -> None:
+def require_positive(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} must be a number above 0, not {value!r}.")
+    return float(value)
 
 
 def require_seed(seed: int) -> None:
@@ -42,12 +45,15 @@ class Learner:
     def __post_init__(self) -> None:
         if not isinstance(self.hidden, tuple | list) or not self.hidden:
             raise InputError(f"hidden must list widths, such as (64, 64), not {self.hidden!r}.")
-        object.__setattr__(self, "hidden", tuple(self.hidden))
-        for width in self.hidden:
-            require_count("Each width in hidden", width)
-        require_count("batch_size", self.batch_size)
-        require_count("components", self.components)
-        require_positive("learning_rate", self.learning_rate)
+        widths = tuple(require_count("Each width in hidden", width) for width in self.hidden)
+        object.__setattr__(self, "hidden", widths)
+        self._check(require_count, "batch_size", "components")
+        self._check(require_positive, "learning_rate")
+
+    def _check(self, require: Callable[[str, Any], object], *names: str) -> None:
+        """Also turns NumPy's numbers into Python's, which can be stored as JSON."""
+        for name in names:
+            object.__setattr__(self, name, require(name, getattr(self, name)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,12 +88,11 @@ class CRR(Learner):
         super().__post_init__()
         if self.filter not in get_args(Filter):
             raise InputError(f"filter must be one of {get_args(Filter)}, not {self.filter!r}.")
-        for name in ("critics", "atoms", "baseline_draws", "actor_every"):
-            require_count(name, getattr(self, name))
+        self._check(require_count, "critics", "atoms", "baseline_draws", "actor_every")
         if self.n_step is not None:
-            require_count("n_step", self.n_step)
+            self._check(require_count, "n_step")
         if self.temperature is not None:
-            require_positive("temperature", self.temperature)
+            self._check(require_positive, "temperature")
             if self.filter != "exp":
                 raise InputError(f"The {self.filter} filter has no temperature. Leave it unset.")
 

@@ -1,7 +1,7 @@
 """What was known before each decision, as arrays, and the description that makes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from aftercast.logs import limits
-from aftercast.logs.columns import Column
+from aftercast.logs.columns import Column, Kind
 from aftercast.logs.spelling import MISSING, Label, label_key, own_labels, plain_text
 from aftercast.logs.wording import option
 
@@ -20,6 +20,7 @@ _QUANTITY = r"^\s*[-(]?\p{Sc}? ?-?\d[\d.,]* ?[\p{Sc}%°)\p{L}/-]{0,6}\s*$"
 _FEW_LABELS = 20
 # What `lz4(pickle(array))` starts with in Base64, which is how RLlib packs observations.
 _PACKED = "BCJNG"
+_TYPES = {"boolean": pl.Boolean, "integer": pl.Int64}
 
 
 class Observations(NamedTuple):
@@ -40,6 +41,8 @@ class Feature:
     categories: tuple[Label, ...] | None = None
     may_be_missing: bool = False
     """Among categories, "missing" is then one more, after the last."""
+    logged_as: Kind = field(default="float", compare=False)
+    """So that a user's rule gets flags and integers back as such. It is not stored."""
 
     @classmethod
     def infer(cls, name: str, column: Column, categorical: bool) -> tuple["Feature", NDArray[Any]]:
@@ -47,7 +50,8 @@ class Feature:
         column = column if categorical else column.items()
         if not categorical and (column.width or column.kind != "text"):
             numbers = _numbers(column)
-            return cls(name, column.width, None, bool(np.isnan(numbers).any())), numbers
+            missing = bool(np.isnan(numbers).any())
+            return cls(name, column.width, None, missing, column.kind), numbers
         _check_categories(column, categorical)
         labels, codes = column.labels()
         feature = cls(name, None, tuple(labels), bool((codes < 0).any()))
@@ -85,7 +89,8 @@ class Feature:
             return pl.Series(self.name, [None, *self.categories, None]).gather(values[:, 0])
         if self.width:
             return pl.Series(self.name, np.ascontiguousarray(values))
-        return pl.Series(self.name, values[:, 0], nan_to_null=True)
+        numbers = pl.Series(self.name, values[:, 0], nan_to_null=True)
+        return numbers.cast(_TYPES.get(self.logged_as, pl.Float32))
 
 
 @dataclass(frozen=True)

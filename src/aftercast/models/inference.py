@@ -9,6 +9,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from aftercast.models.encoders import Inputs
+from aftercast.models.networks import DiscreteActor
 from aftercast.models.scaling import padded
 
 # Each size is compiled once, and other lengths are padded to the next.
@@ -30,3 +31,8 @@ def in_batches(
             return np.asarray(function(network, *arguments))
 
     return np.concatenate([batch(start) for start in range(0, max(count, 1), size)])[:count]
+
+
+@jax.jit
+def probabilities(actor: DiscreteActor, inputs: Inputs) -> Array:
+    return actor(inputs).probabilities()

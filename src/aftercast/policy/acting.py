@@ -13,8 +13,8 @@ from aftercast.errors import InputError
 from aftercast.learners.settings import require_seed
 from aftercast.logs import DiscreteActions, Observations, Roles, Schema
 from aftercast.models.encoders import Inputs
-from aftercast.models.inference import in_batches
-from aftercast.models.networks import Actor, Architecture, Critic, DiscreteActor, Networks
+from aftercast.models.inference import in_batches, probabilities
+from aftercast.models.networks import Actor, Architecture, Critic, Networks
 from aftercast.models.scaling import Scaling
 
 
@@ -28,8 +28,8 @@ class Policy:
     scaling: Scaling
     architecture: Architecture
     networks: Networks
-    trained_on: NDArray[np.uint64]
-    """Fingerprints of the training data, so that it never counts as evidence."""
+    fingerprints: NDArray[np.uint64]
+    """Hashes of the logs' episodes, so that those that trained it never count as evidence."""
 
     def __repr__(self) -> str:
         return f"<Policy choosing {', '.join(self.schema.action.columns)}>"
@@ -62,7 +62,7 @@ class Policy:
     def probabilities(self, rows: Any) -> NDArray[np.float64]:
         """(rows, actions): the chances with which `act(sample=True)` takes each action."""
         count = len(self.actions)
-        chances = self._run(_probabilities, self.networks.actor, self.schema.encode(rows))
+        chances = self._run(probabilities, self.networks.actor, self.schema.encode(rows))
         chances = chances.astype(np.float64).reshape(-1, count)
         return np.asarray(chances / chances.sum(1, keepdims=True))
 
@@ -109,11 +109,6 @@ def _mode(actor: Actor, inputs: Inputs) -> Array:
 @jax.jit
 def _draw(actor: Actor, inputs: Inputs, seeds: Array) -> Array:
     return actor(inputs).sample(jax.random.key(seeds[0]), 1)[0]
-
-
-@jax.jit
-def _probabilities(actor: DiscreteActor, inputs: Inputs) -> Array:
-    return actor(inputs).probabilities()
 
 
 @jax.jit

@@ -25,7 +25,7 @@ MANIFEST, ARRAYS = "policy.json", "policy.safetensors"
 def policy_files(policy: Policy) -> dict[str, bytes]:
     arrays = {_name(path): array for path, array in jax.tree.leaves_with_path(policy.networks)}
     arrays |= {f"scaling.{name}": array for name, array in asdict(policy.scaling).items()}
-    arrays["trained_on"] = policy.trained_on
+    arrays["fingerprints"] = policy.fingerprints
     stored = safetensors.numpy.save({k: np.array(v, order="C") for k, v in arrays.items()})
     manifest = {
         "format": FORMAT,
@@ -73,7 +73,7 @@ def _policy(manifest: dict[str, Any], stored: bytes) -> Policy:
 
     networks = jax.tree.map_with_path(restored, build(architecture, schema, scaling, seed=0))
     roles, discount = Roles.from_dict(manifest["roles"]), manifest["discount"]
-    return Policy(schema, roles, discount, scaling, architecture, networks, arrays["trained_on"])
+    return Policy(schema, roles, discount, scaling, architecture, networks, arrays["fingerprints"])
 
 
 def _name(path: Any) -> str:

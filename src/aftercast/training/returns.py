@@ -10,6 +10,9 @@ from aftercast.errors import InputError
 from aftercast.logs import Logs, option
 from aftercast.logs.wording import listed
 
+# Where only such rows show a situation at all, they must still count for something.
+LEAST_WEIGHT = 0.005
+
 
 class Paths(NamedTuple):
     """From each row, some way along its episode."""
@@ -34,6 +37,24 @@ class Paths(NamedTuple):
 def is_transition(logs: Logs) -> NDArray[np.bool_]:
     """Rows whose sequel is known: they ended the process, or the next observation was logged."""
     return logs.terminal | (logs.following >= 0)
+
+
+def row_weights(logs: Logs) -> NDArray[np.float64]:
+    """How much each row counts as a transition.
+
+    Without next observations, the last row of a recording is usable only if it was terminal,
+    which would overstate how often the process ends. So a terminal counts by the chance that a
+    survivor at the same step would have been usable too.
+    """
+    usable = is_transition(logs)
+    depth = np.arange(len(logs)) - np.repeat(logs.starts[:-1], np.diff(logs.starts))
+    lost = np.bincount(depth, ~usable) / np.bincount(depth, ~logs.terminal).clip(1)
+    return np.where(logs.terminal, np.maximum(1 - lost, LEAST_WEIGHT)[depth], usable)
+
+
+def dither(count: int) -> NDArray[np.float64]:
+    """Evenly spread numbers in [0, 1), to round weights to whole rows without bias."""
+    return np.arange(count) * 0.6180339887498949 % 1
 
 
 def require_discount(discount: float) -> None:
@@ -70,7 +91,8 @@ def horizon(logs: Logs, discount: float) -> float:
 
 def one_step(logs: Logs, discount: float) -> Paths:
     rows = np.arange(len(logs.terminal), dtype=np.int32)
-    continues = (logs.following == rows + 1) & np.append(is_transition(logs)[1:], False)
+    counted = row_weights(logs) > dither(len(rows))
+    continues = (logs.following == rows + 1) & np.append(counted[1:], False)
     return Paths(
         np.zeros(len(rows)) if logs.rewards is None else logs.rewards,
         np.where(logs.terminal, 0.0, discount),

@@ -11,9 +11,10 @@ from rich.progress import Progress
 
 def use_compilation_cache() -> None:
     """Keep compiled programs between processes, unless the user has set up a cache already."""
+    configure: Callable[[str, object], None] = jax.config.update
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("aftercast"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        configure("jax_compilation_cache_dir", platformdirs.user_cache_dir("aftercast"))
+        configure("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from aftercast.learners.recipe import Batch, Decision, Hop
 from aftercast.logs import DiscreteActions, Logs
 from aftercast.models.encoders import Inputs
 from aftercast.models.scaling import Scaling, padded
-from aftercast.training.returns import is_transition, n_steps
+from aftercast.training.returns import dither, n_steps, row_weights
 
 
 def capacity(rows: int) -> int:
@@ -32,10 +32,11 @@ class Replay(eqx.Module):
     count: Array
     hops: int = eqx.field(static=True)
 
-    def restricted(self, rows: NDArray[np.bool_]) -> Self:
-        """The same data, with batches starting only from `rows`."""
-        chosen = padded(np.flatnonzero(rows).astype(np.int32), len(self.actions))
-        replacement = jax.device_put((chosen, np.int32(rows.sum())))
+    def weighted(self, weights: NDArray[np.float64]) -> Self:
+        """The same data, with each row drawn in proportion to its weight, which is at most 1."""
+        copies = len(self.actions) // len(weights) * weights + dither(len(weights))
+        chosen = np.repeat(np.arange(len(weights), dtype=np.int32), copies.astype(int))
+        replacement = jax.device_put((padded(chosen, len(self.actions)), np.int32(len(chosen))))
         replay: Self = eqx.tree_at(lambda r: (r.rows, r.count), self, replacement)
         return replay
 
@@ -76,4 +77,4 @@ def replay(logs: Logs, scaling: Scaling, discount: float, n_step: int) -> Replay
         count=jax.device_put(0),
         hops=n_step // stride,
     )
-    return everything.restricted(is_transition(logs) | (n_step == 0))
+    return everything.weighted(row_weights(logs) if n_step else np.ones(len(logs)))
