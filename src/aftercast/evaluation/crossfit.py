@@ -42,7 +42,7 @@ class CrossFitter:
         self, recipe: Recipe, data: Replay, steps: int
     ) -> Iterator[tuple[NDArray[np.bool_], Networks]]:
         """Each fold's rows, with networks trained on the others."""
-        architecture = Architecture(HIDDEN, components=3, critics=1)
+        architecture = Architecture(HIDDEN, HIDDEN, components=3, critics=1)
         for seed, (fitted, predicted) in enumerate(self.evidence.folds()):
             networks = build(architecture, self.evidence.logs.schema, self.scaling, seed)
             rows = data.weighted(fitted * self.evidence.weight)

@@ -20,4 +20,4 @@ class Cloning(eqx.Module):
 
 
 def plan(settings: BC) -> Plan:
-    return Plan(Cloning(), Architecture(settings.hidden, settings.components), n_step=0)
+    return Plan(Cloning(), Architecture(*settings.widths, settings.components), n_step=0)

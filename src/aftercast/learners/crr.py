@@ -18,12 +18,15 @@ from aftercast.models.layers import parameter
 from aftercast.models.networks import Architecture, Networks
 
 WEIGHT_CAP = 20.0
-SHARPNESS = 1.0
+# The adaptive temperature, in standard deviations of the advantages. A discrete policy changes
+# only once a better action outweighs the usual one, whereas any tilt moves a continuous one.
+DISCRETE_SOFTNESS, CONTINUOUS_SOFTNESS = 0.5, 1.1
 
 
 class FilteredRegression(eqx.Module):
     settings: CRR = eqx.field(static=True)
     temperature: Array | None  # in the critic's units
+    softness: float = 1.0
 
     def objectives(self) -> tuple[Objective, ...]:
         return (
@@ -54,14 +57,15 @@ class FilteredRegression(eqx.Module):
             return (advantage >= -1e-6).astype(jnp.float32)
         temperature = self.temperature
         if temperature is None:
-            temperature = jnp.abs(advantage - advantage.mean()).mean() / SHARPNESS + 1e-6
+            temperature = self.softness * advantage.std() + 1e-6
         return jnp.exp(jnp.minimum(advantage / temperature, math.log(WEIGHT_CAP)))
 
 
 def plan(settings: CRR, discrete: bool, value_scale: float) -> Plan:
-    temperature = settings.temperature
+    temperature = parameter(settings.temperature / value_scale) if settings.temperature else None
+    softness = DISCRETE_SOFTNESS if discrete else CONTINUOUS_SOFTNESS
     return Plan(
-        FilteredRegression(settings, parameter(temperature / value_scale) if temperature else None),
-        Architecture(settings.hidden, settings.components, settings.critics, settings.atoms),
+        FilteredRegression(settings, temperature, softness),
+        Architecture(*settings.widths, settings.components, settings.critics, settings.atoms),
         settings.n_step or (1 if discrete else 5),
     )

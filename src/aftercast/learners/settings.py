@@ -23,6 +23,12 @@ def require_positive(name: str, value: object) -> float:
     return float(value)
 
 
+def _require_widths(name: str, widths: object) -> tuple[int, ...]:
+    if not isinstance(widths, tuple | list) or not widths:
+        raise InputError(f"{name} must list widths, such as (64, 64), not {widths!r}.")
+    return tuple(require_count(f"Each width in {name}", width) for width in widths)
+
+
 def require_seed(seed: int) -> None:
     require_count("seed", seed, least=0)
     if seed >= 1 << 31:
@@ -33,22 +39,25 @@ def require_seed(seed: int) -> None:
 class Learner:
     name: ClassVar[str]
 
-    hidden: tuple[int, ...] = (128, 128)
-    """Widths of the networks' hidden layers."""
+    hidden: tuple[int, ...] | None = None
+    """Widths of the hidden layers. Unset: 128 128 for the policy, and 64 64 for critics."""
     batch_size: int = 256
     """Rows in each update."""
     learning_rate: float = 2e-3
     """Adam's first step size, which decays to zero."""
-    components: int = 1
+    components: int = 3
     """Gaussians in the policy, for continuous actions."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.hidden, tuple | list) or not self.hidden:
-            raise InputError(f"hidden must list widths, such as (64, 64), not {self.hidden!r}.")
-        widths = tuple(require_count("Each width in hidden", width) for width in self.hidden)
-        object.__setattr__(self, "hidden", widths)
+        if self.hidden is not None:
+            self._check(_require_widths, "hidden")
         self._check(require_count, "batch_size", "components")
         self._check(require_positive, "learning_rate")
+
+    @property
+    def widths(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Of the actor and of a critic."""
+        return self.hidden or (128, 128), self.hidden or (64, 64)
 
     def _check(self, require: Callable[[str, Any], object], *names: str) -> None:
         """Also turns NumPy's numbers into Python's, which can be stored as JSON."""
@@ -61,6 +70,9 @@ class BC(Learner):
     """Behaviour cloning: imitate the logged actions, whatever came of them."""
 
     name: ClassVar[str] = "bc"
+
+    # Where the logs have no clear modes, the heaviest component is an arbitrary one.
+    components: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -61,21 +61,32 @@ class GaussianMixture(NamedTuple):
         return jax.nn.logsumexp(jax.nn.log_softmax(self.logits) + density, -1)
 
     def sample(self, key: Array, draws: int) -> Array:
-        batch, _, parts = self.means.shape
-        # One call for all the noise: on a CPU, each call costs as much as a network's pass.
-        noise = jax.random.normal(key, (draws, batch, parts + 1))
-        edges = jnp.cumsum(jax.nn.softmax(self.logits), -1)[:, :-1]
-        component = jnp.sum(jax.scipy.special.ndtr(noise[..., :1]) > edges, -1)
-        mean, log_scale = (x[jnp.arange(batch), component] for x in (self.means, self.log_scales))
-        return jnp.clip(mean + jnp.exp(log_scale) * noise[..., 1:], self.low, self.high)
+        return self._from_noise(self._noise(key, draws))
 
     def candidates(self, key: Array, draws: int) -> Candidates:
-        return Candidates(self.sample(key, draws), jnp.full((draws, len(self.logits)), 1 / draws))
+        """Draws come in mirrored pairs, whose errors cancel wherever the critic is linear."""
+        noise = self._noise(key, -(-draws // 2))
+        actions = self._from_noise(jnp.concatenate([noise, -noise])[:draws])
+        return Candidates(actions, jnp.full(actions.shape[:2], 1 / draws))
 
     def mode(self) -> Array:
         """The mean of the heaviest component: the policy with its noise off."""
-        heaviest = jnp.argmax(self.logits, -1)
-        return jnp.clip(self.means[jnp.arange(len(heaviest)), heaviest], self.low, self.high)
+        return jnp.clip(_pick(self.means, jnp.argmax(self.logits, -1)), self.low, self.high)
+
+    def _noise(self, key: Array, draws: int) -> Array:
+        # One call serves the component too: on a CPU, a call costs as much as a network's pass.
+        batch, _, parts = self.means.shape
+        return jax.random.normal(key, (draws, batch, 1 + parts))
+
+    def _from_noise(self, noise: Array) -> Array:
+        edges = jnp.cumsum(jax.nn.softmax(self.logits), -1)[:, :-1]
+        component = jnp.sum(jax.scipy.special.ndtr(noise[..., :1]) > edges, -1)
+        mean, scale = _pick(self.means, component), jnp.exp(_pick(self.log_scales, component))
+        return jnp.clip(mean + scale * noise[..., 1:], self.low, self.high)
+
+
+def _pick(values: Array, component: Array) -> Array:
+    return jnp.sum(values * jax.nn.one_hot(component, values.shape[1])[..., None], -2)
 
 
 class PointMass(NamedTuple):

@@ -1,6 +1,6 @@
 """Plain layers. They start from NumPy draws, which need no compiling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import equinox as eqx
@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
+
+Activation = Callable[[Array], Array]
 
 
 def parameter(values: ArrayLike) -> Array:
@@ -30,7 +32,7 @@ class Dense(eqx.Module):
 
 
 class MLP(eqx.Module):
-    """ReLU layers, then a linear one that starts near zero, so no action starts out favoured.
+    """Normalised layers, then a linear one that starts near zero, so no action starts favoured.
 
     Layer normalisation bounds the output far from the data, which keeps a critic from inventing
     value for actions that it has not seen. Centring keeps noisy targets from killing every unit.
@@ -38,20 +40,18 @@ class MLP(eqx.Module):
 
     hidden: tuple[Dense, ...]
     output: Dense
-    normalized: bool = eqx.field(static=True)
+    activation: Activation = eqx.field(static=True)
 
-    def __init__(self, widths: Sequence[int], rng: np.random.Generator, normalized: bool = False):
+    def __init__(self, widths: Sequence[int], activation: Activation, rng: np.random.Generator):
         self.hidden = tuple(Dense(*pair, rng) for pair in pairwise(widths[:-1]))
         self.output = Dense(widths[-2], widths[-1], rng, gain=0.01)
-        self.normalized = normalized
+        self.activation = activation
 
     def features(self, x: Array) -> Array:
         for layer in self.hidden:
-            x = layer(x)
-            if self.normalized:
-                x = x - x.mean(-1, keepdims=True)
-                x = x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6)
-            x = jax.nn.relu(x)
+            # Centring the weights centres the outputs, with no pass over the batch.
+            x = jax.tree.map(lambda p: p - p.mean(-1, keepdims=True), layer)(x)
+            x = self.activation(x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6))
         return x
 
     def __call__(self, x: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
@@ -13,19 +14,22 @@ from jax import Array
 from aftercast.logs import DiscreteActions, Schema
 from aftercast.models.distributions import Categorical, GaussianMixture
 from aftercast.models.encoders import Encoder, Inputs
-from aftercast.models.layers import MLP, parameter
+from aftercast.models.layers import MLP, Activation, parameter
 from aftercast.models.scaling import Scaling
 from aftercast.models.values import HistogramHead, ScalarHead, ValueHead
 
-# In standard deviations of the logged actions.
-LOG_SCALE_RANGE = (-2.5, 1.0)
+# A Gaussian's log scale, in standard deviations of the logged actions. A narrower one would let
+# the likelihood ignore the rows that are hard to fit.
+LOG_SCALE_RANGE = (-1.5, 0.0)
+MEAN_SLOPE = 1.5
 
 
 @dataclass(frozen=True)
 class Architecture:
     """With a schema, all that is needed to rebuild saved networks."""
 
-    hidden: tuple[int, ...]
+    actor: tuple[int, ...]
+    critic: tuple[int, ...] = ()
     components: int = 1
     critics: int = 0
     atoms: int = 1
@@ -53,6 +57,11 @@ class ContinuousActor(eqx.Module):
         outputs = self.body(self.encoder(inputs))
         outputs = outputs.reshape(len(outputs), -1, 1 + 2 * len(low))
         logits, means, spreads = jnp.split(outputs, [1, 1 + len(low)], -1)
+        # A tanh between the bounds, which meets the logged mean, 0, with a fixed slope.
+        middle, half = (high + low) / 2, (high - low) / 2 + 1e-6
+        offset = jnp.clip(-middle / half, -0.999, 0.999)
+        gain = MEAN_SLOPE / (half * (1 - offset**2))
+        means = middle + half * jnp.tanh(gain * means + jnp.arctanh(offset))
         smallest, largest = LOG_SCALE_RANGE
         log_scales = smallest + (largest - smallest) * jax.nn.sigmoid(spreads)
         return GaussianMixture(logits[..., 0], means, log_scales, low, high)
@@ -135,29 +144,29 @@ class Networks(NamedTuple):
 
 
 def build(architecture: Architecture, schema: Schema, scaling: Scaling, seed: int) -> Networks:
-    rng, action, atoms = np.random.default_rng(seed), schema.action, architecture.atoms
+    rng, action = np.random.default_rng(seed), schema.action
+    critics, atoms = range(architecture.critics), architecture.atoms
 
-    def trunk(outputs: int, extra: int = 0, normalized: bool = False) -> tuple[Encoder, MLP]:
+    def trunk(
+        hidden: tuple[int, ...], activation: Activation, outputs: int, extra: int = 0
+    ) -> tuple[Encoder, MLP]:
         encoder = Encoder(scaling.width, schema.observation.category_sizes)
-        widths = (encoder.width + extra, *architecture.hidden, outputs)
-        return encoder, MLP(widths, rng, normalized)
+        return encoder, MLP((encoder.width + extra, *hidden, outputs), activation, rng)
 
+    # A smooth actor imitates more precisely. Critics run more often, and ReLU is cheaper.
+    actor_trunk = partial(trunk, architecture.actor, jax.nn.silu)
+    critic_trunk = partial(trunk, architecture.critic, jax.nn.relu)
     actor: Actor
     members: list[DiscreteQ | ContinuousQ]
     if isinstance(action, DiscreteActions):
         count = len(action.labels)
-        actor = DiscreteActor(*trunk(count))
-        members = [
-            DiscreteQ(*trunk((1 + count) * atoms, normalized=True), atoms)
-            for _ in range(architecture.critics)
-        ]
+        actor = DiscreteActor(*actor_trunk(count))
+        members = [DiscreteQ(*critic_trunk((1 + count) * atoms), atoms) for _ in critics]
     else:
         parts = len(action.low)
         bounds = map(parameter, scaling.actions(np.array([action.low, action.high])))
-        actor = ContinuousActor(*trunk(architecture.components * (1 + 2 * parts)), *bounds)
-        members = [
-            ContinuousQ(*trunk(atoms, parts, normalized=True)) for _ in range(architecture.critics)
-        ]
+        actor = ContinuousActor(*actor_trunk(architecture.components * (1 + 2 * parts)), *bounds)
+        members = [ContinuousQ(*critic_trunk(atoms, parts)) for _ in critics]
     head: ValueHead = ScalarHead(parameter(scaling.value_bounds))
     if atoms > 1:
         lowest, highest = scaling.return_range

@@ -64,7 +64,7 @@ def _policy(manifest: dict[str, Any], stored: bytes) -> Policy:
     arrays, schema = safetensors.numpy.load(stored), Schema.from_dict(manifest["schema"])
     scaling = Scaling(**{field.name: arrays[f"scaling.{field.name}"] for field in fields(Scaling)})
     shape = manifest["architecture"]
-    architecture = Architecture(**shape | {"hidden": tuple(shape["hidden"])})
+    architecture = Architecture(**shape | {k: tuple(shape[k]) for k in ("actor", "critic")})
 
     def restored(path: Any, blank: jax.Array) -> Any:
         if arrays[_name(path)].shape != blank.shape:

@@ -30,7 +30,7 @@ class Schedule(NamedTuple):
     steps: int
     learning_rate: float
     seed: int
-    weight_decay: float
+    weight_decay: float = 0.0
     target_rate: float = TARGET_RATE
 
 

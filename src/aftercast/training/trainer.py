@@ -16,8 +16,6 @@ from aftercast.training.returns import horizon
 from aftercast.training.sampling import replay
 from aftercast.training.units import measure
 
-DECAY = 0.0
-
 
 class Trained(NamedTuple):
     architecture: Architecture
@@ -30,7 +28,7 @@ def default_steps(logs: Logs, discount: float) -> int:
     """More passes for longer horizons, where values travel further; few for one-step logs,
     where more passes only fit the rewards' noise."""
     reach = horizon(logs, discount)
-    passes = 6 * np.sqrt(reach)
+    passes = 6.5 * np.sqrt(reach)
     fewest = 500 * np.sqrt(reach)
     return int(round(np.clip(passes * len(logs.actions) / 256, min(fewest, 6000), 50_000), -2))
 
@@ -52,7 +50,7 @@ def train_learner(logs: Logs, learner: Learner, steps: int, discount: float, see
             recipe,
             build(architecture, logs.schema, scaling, seed),
             replay(logs, scaling, discount, n_step),
-            Schedule(steps, learner.learning_rate, seed, DECAY),
+            Schedule(steps, learner.learning_rate, seed),
             learner.batch_size,
             advance,
         )
