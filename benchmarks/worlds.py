@@ -329,7 +329,8 @@ def bandits(case: Case) -> World:
 def controls(case: Case) -> World:
     if case.index % 3 == 2:
         limit, episodes = case.pick(20, 50), case.pick(100, 400)
-        return control(case.rng, episodes, case.some_effect, ending=0, discount=0.9, limit=limit)
+        settings = {"ending": 0, "discount": case.pick(0.9, 0.9, 0.99), "limit": limit}
+        return control(case.rng, episodes, case.some_effect, **settings)
     return control(case.rng, case.pick(300, 1000, 3000), case.some_effect)
 
 
@@ -375,6 +376,15 @@ def drift(case: Case) -> World:
 def timeouts(case: Case) -> World:
     chain = case.chain(case.some_effect, ending=case.pick(0, 0.02), discount=case.pick(0.9, 0.95))
     return chain.world(case.rng, case.pick(150, 500, 1500), limit=case.pick(8, 20, 40))
+
+
+def churn(case: Case) -> World:
+    """Actions change who leaves, and recordings stop with no next observation."""
+    chain = case.chain(case.some_effect, ending=0, discount=0.9)
+    leaving = 0.2 + case.some_effect * case.rng.uniform(-0.15, 0.25, (*chain.rewards.shape, 1))
+    staying = (1 - leaving) * chain.transitions[..., :-1]
+    chain = replace(chain, transitions=np.concatenate([staying, leaving], 2))
+    return chain.world(case.rng, case.pick(1000, 5000), limit=case.pick(3, 6))
 
 
 def long_run(case: Case) -> World:
@@ -443,6 +453,7 @@ FAMILIES = {
     "customers": Family(20, customers),
     "drift": Family(20, drift),
     "timeouts": Family(12, timeouts),
+    "churn": Family(12, churn),
     "long-run": Family(12, long_run),
     "power": Family(32, room_to_gain),
     "sepsis-2000": Family(6, partial(sepsis, episodes=2000)),

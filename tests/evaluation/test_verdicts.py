@@ -28,7 +28,7 @@ def test_a_fit_ends_with_a_verdict_on_the_policy_that_it_saved(tmp_path):
     run, fresh = ac.fit(logs, out=tmp_path / "run"), bandit(20_000, 1)
     found, truth = (
         run.evaluation,
-        np.mean((run.policy.act(fresh) == "up") == (fresh["x"] > 0)) - 0.5,
+        np.mean((run.policy.act(fresh) == "up") == (fresh["x"].to_numpy() > 0)) - 0.5,
     )
     assert (found.verdict, found.basis, found.episodes) == ("better", "logged propensities", 1000)
     assert 0.4 < found.gain.low < truth < found.gain.high < found.gain.low + 0.15
@@ -86,6 +86,19 @@ def test_actions_that_were_never_tried_somewhere_are_unsupported(shape):
     found = ac.evaluate(always_up, one_step(frame))
     assert found.unsupported == pytest.approx(1 / 3, abs=0.1)
     assert (found.verdict, found.gain.low) == ("cannot tell", None)
+
+
+def test_a_continuous_action_of_several_parts_gets_no_bound_over_a_long_horizon():
+    rng = np.random.default_rng(0)
+    action = rng.uniform(-1, 1, (2000, 2))
+    logs = {"obs": rng.normal(size=2000), "action": action, "reward": action.sum(1)}
+    logs = ac.read_logs(logs | {"episode": np.arange(2000) // 20}, ends="timeout")
+    near, far = (
+        ac.evaluate(lambda rows: np.full((len(rows), 2), 0.5), logs, discount=discount)
+        for discount in (0.8, 0.99)
+    )
+    assert near.gain.low < 5 < near.gain.high
+    assert (near.verdict, far.verdict, far.gain.low) == ("better", "cannot tell", None)
 
 
 def test_wrong_propensities_are_caught():

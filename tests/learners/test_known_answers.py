@@ -107,12 +107,9 @@ def test_the_best_allowed_action_is_used_in_targets_and_acts():
     policy = fitted(logs, discount=0.9)
     assert policy.act({"state": ["tied", "tied"], "open": [[0], [0, 1]]}).tolist() == [0, 1]
     assert policy.q_values(frame[:1])[0, 0] == pytest.approx(0.9, abs=0.05)
-    truth = (0.9 + 10 + 10 + 10) / 4
-    judged = ac.evaluate(
-        fitted(logs, discount=0.9),
-        ac.read_logs(frame.with_columns(pl.col("episode") + 999), allowed="open", ends="terminal"),
-    )
-    assert judged.estimators["fqe"].value == pytest.approx(truth)
+    later = frame.filter(pl.col("episode") % 4 != 2).with_columns(pl.col("episode") + 999)
+    judged = ac.evaluate(policy, ac.read_logs(later, allowed="open", ends="terminal"))
+    assert judged.estimators["fqe"].value == pytest.approx((0.9 + 10 + 10) / 3)
 
 
 def test_constant_huge_and_missing_values_leave_the_policy_right():

@@ -113,4 +113,6 @@ def test_mixture_density_draws_and_mode():
     assert np.mean(draws < -1) == pytest.approx(0.25, abs=0.03)
     assert draws[draws < -1].std() == pytest.approx(0.1, rel=0.1)
     assert draws.max() == 1
-    assert mixture.mode().item() == 1
+    assert mixture.mode().item() == pytest.approx(1)
+    overlapping = mixture._replace(means=jnp.array([[[0.0], [0.2]]]))
+    assert overlapping.mode().item() == pytest.approx(0.15, abs=0.002)

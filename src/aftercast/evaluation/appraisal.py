@@ -17,7 +17,7 @@ from aftercast.evaluation.intervals import Estimate, effective_size
 from aftercast.evaluation.model import Model, Values
 from aftercast.evaluation.neural_model import neural_model
 from aftercast.logs import option
-from aftercast.training.returns import LEAST_WEIGHT
+from aftercast.training.returns import LEAST_WEIGHT, horizon
 
 MOST_UNSUPPORTED = 0.1
 FEWEST_EFFECTIVE = 20
@@ -26,6 +26,8 @@ AMPLE_EFFECTIVE = 100
 # Shares of a network's correction, and of a continuous gain, that may remain as bias.
 LEFT_OF_CORRECTION = 0.25
 LEFT_OF_GAIN = 0.1
+# The horizon times a continuous action's parts, beyond which no bound is given.
+MOST_REACH = 150
 
 
 @dataclass
@@ -198,7 +200,7 @@ class Appraiser:
             "The fitted Q had not converged, so the interval is wider. More episodes would help.",
         )
         if not evidence.discrete:
-            appraisal.allowance += LEFT_OF_GAIN * abs(headline.value - self.logged.value)
+            self._allow_for_drifting_off(appraisal)
         if not evidence.carry.any():
             return
         reproduced = estimators.fitted_q(evidence, self._logger_model.fitted)
@@ -216,6 +218,24 @@ class Appraiser:
                 "The estimators disagree beyond their noise, so the interval covers both. The "
                 "observed columns may miss something that carries over between steps.",
             )
+
+    def _allow_for_drifting_off(self, appraisal: Appraisal) -> None:
+        """A continuous action that is supported at every logged state can still, step by step,
+        lead to states that were never logged. The fitted Q then errs, and no residual shows it."""
+        logs = self.evidence.logs
+        steps = horizon(logs, self.evidence.discount)
+        reach = steps * np.count_nonzero(np.ptp(logs.actions, axis=0))
+        share = max(LEFT_OF_GAIN, reach / MOST_REACH / 2)
+        gain = abs(appraisal.estimate.value - self.logged.value)
+        if reach <= MOST_REACH:
+            appraisal.allowance += share * gain
+            return
+        appraisal.widen(
+            np.inf,
+            "Small changes to a continuous action can add up to situations that the logs never "
+            f"reached, and over about {steps:.0f} steps the logs cannot rule that out. Confirm the "
+            "estimate in a small trial, or use a lower discount if only the near future matters.",
+        )
 
 
 def _effective_stretches(evidence: Evidence, weights: Floats) -> float:

@@ -9,6 +9,7 @@ import math
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from aftercast.learners.losses import td_loss, weighted_likelihood
@@ -18,15 +19,12 @@ from aftercast.models.layers import parameter
 from aftercast.models.networks import Architecture, Networks
 
 WEIGHT_CAP = 20.0
-# The adaptive temperature, in standard deviations of the advantages. A discrete policy changes
-# only once a better action outweighs the usual one, whereas any tilt moves a continuous one.
-DISCRETE_SOFTNESS, CONTINUOUS_SOFTNESS = 0.5, 1.1
 
 
 class FilteredRegression(eqx.Module):
     settings: CRR = eqx.field(static=True)
     temperature: Array | None  # in the critic's units
-    softness: float = 1.0
+    softness: float = 1.0  # the temperature, if it adapts, in standard deviations of the advantages
 
     def objectives(self) -> tuple[Objective, ...]:
         return (
@@ -61,9 +59,11 @@ class FilteredRegression(eqx.Module):
         return jnp.exp(jnp.minimum(advantage / temperature, math.log(WEIGHT_CAP)))
 
 
-def plan(settings: CRR, discrete: bool, value_scale: float) -> Plan:
+def plan(settings: CRR, discrete: bool, value_scale: float, horizon: float) -> Plan:
     temperature = parameter(settings.temperature / value_scale) if settings.temperature else None
-    softness = DISCRETE_SOFTNESS if discrete else CONTINUOUS_SOFTNESS
+    # A discrete policy changes only once a better action outweighs the usual one. Any tilt moves
+    # a continuous one, and over a long horizon the moves add up and leave the data.
+    softness = 0.5 if discrete else float(np.interp(math.log(horizon), [0, 4], [0.4, 1.1]))
     return Plan(
         FilteredRegression(settings, temperature, softness),
         Architecture(*settings.widths, settings.components, settings.critics, settings.atoms),

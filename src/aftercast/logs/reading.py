@@ -44,6 +44,8 @@ def read_logs(source: Any, **options: Any) -> Logs:
     action, actions = read_actions(table, roles)
     rewards = _rewards(table, roles, action, actions)
     propensity = _propensity(table, roles.propensity)
+    if propensity is not None and roles.propensity not in table.names:
+        roles = replace(roles, propensity=float(propensity[0]))
     observation, observations, following = _observations(episodes, roles)
     schema, availability = Schema(observation, action), None
     if roles.allowed and action.kind == "discrete":

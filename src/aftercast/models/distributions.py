@@ -11,6 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+# Components are separate modes once their means lie this many summed scales apart.
+SEPARATION = 1.5
+
 
 class Candidates(NamedTuple):
     actions: Array  # (candidates, batch, ...)
@@ -70,8 +73,18 @@ class GaussianMixture(NamedTuple):
         return Candidates(actions, jnp.full(actions.shape[:2], 1 / draws))
 
     def mode(self) -> Array:
-        """The mean of the heaviest component: the policy with its noise off."""
-        return jnp.clip(_pick(self.means, jnp.argmax(self.logits, -1)), self.low, self.high)
+        """The policy with its noise off: the mean of its heaviest cluster of components.
+
+        Components also tile a single broad mode, and then the heaviest alone is arbitrary.
+        """
+        scales = jnp.exp(self.log_scales)
+        gaps = (self.means[:, None] - self.means[:, :, None]) / (
+            scales[:, None] + scales[:, :, None]
+        )
+        overlap = jnp.exp(-((jnp.sum(gaps**2, -1) / SEPARATION**2) ** 2))
+        clusters = overlap * jax.nn.softmax(self.logits)[:, None]
+        weights = _pick(clusters, jnp.argmax(clusters.sum(-1), -1))[..., None]
+        return jnp.clip(jnp.sum(weights * self.means, 1) / weights.sum(1), self.low, self.high)
 
     def _noise(self, key: Array, draws: int) -> Array:
         # One call serves the component too: on a CPU, a call costs as much as a network's pass.

@@ -11,6 +11,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 Activation = Callable[[Array], Array]
+WIDE = 256
 
 
 def parameter(values: ArrayLike) -> Array:
@@ -28,7 +29,9 @@ class Dense(eqx.Module):
         self.bias = parameter(rng.uniform(-bound, bound, outputs))
 
     def __call__(self, x: Array) -> Array:
-        return x @ self.weight + self.bias
+        # Only wide products are worth rounding, and they follow the caller's choice of precision.
+        precision = None if min(self.weight.shape) >= WIDE else "highest"
+        return jnp.dot(x, self.weight, precision=precision) + self.bias
 
 
 class MLP(eqx.Module):

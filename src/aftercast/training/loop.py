@@ -16,11 +16,14 @@ from jax import Array
 from aftercast.errors import DivergenceError
 from aftercast.learners.recipe import Context, Metrics, Objective, Recipe
 from aftercast.models.networks import Critic, Networks
+from aftercast.training.runtime import training_precision
 from aftercast.training.sampling import Replay
 
 CURVE_POINTS = 50
 LONGEST_CHUNK = 500
 TARGET_RATE = 0.03
+# XLA otherwise leaves half of each AVX-512 register unused.
+COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 ADAM = optax.scale_by_adam()
 
 Curves = dict[str, list[float]]
@@ -65,7 +68,7 @@ def descend(
     return State(state.networks._replace(**trained), state.target_critic, optimizers, totals)
 
 
-@partial(jax.jit, static_argnames="batch_size")
+@partial(jax.jit, static_argnames="batch_size", compiler_options=COMPILER_OPTIONS)
 def advance(
     recipe: Recipe,
     replay: Replay,
@@ -74,7 +77,8 @@ def advance(
     steps: tuple[int, int],
     batch_size: int,
 ) -> State:
-    objectives, root = recipe.objectives(), jax.random.key(schedule.seed)
+    # Threefry keys cost a CPU as much as a small network's pass, on every update.
+    objectives, root = recipe.objectives(), jax.random.key(schedule.seed, impl="unsafe_rbg")
     always = tuple(objective for objective in objectives if objective.every == 1)
     period = max(objective.every for objective in objectives)
 
@@ -122,9 +126,9 @@ def train(
     chunk = min(LONGEST_CHUNK, max(10, schedule.steps // CURVE_POINTS))
     for start in range(0, schedule.steps, chunk):
         stop = min(start + chunk, schedule.steps)
-        state = advance(
-            recipe, replay, schedule, state._replace(totals={}), (start, stop), batch_size
-        )
+        state = state._replace(totals={})
+        with jax.default_matmul_precision(training_precision()):
+            state = advance(recipe, replay, schedule, state, (start, stop), batch_size)
         curves.setdefault("step", []).append(stop)
         for name, (total, count) in jax.device_get(state.totals).items():
             require_finite(name, total, stop, schedule)

@@ -1,7 +1,9 @@
-"""The surroundings of a run: the compilation cache and the progress bar."""
+"""The surroundings of a run: the compilation cache, the processor and the progress bar."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 
 import jax
 import platformdirs
@@ -15,6 +17,14 @@ def use_compilation_cache() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         configure("jax_compilation_cache_dir", platformdirs.user_cache_dir("aftercast"))
         configure("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+@cache
+def training_precision() -> str | None:
+    """bfloat16 products summed in float32, on CPUs that have instructions for them."""
+    info = Path("/proc/cpuinfo")
+    native = jax.default_backend() == "cpu" and info.exists() and "avx512_bf16" in info.read_text()
+    return "BF16_BF16_F32" if native else None
 
 
 @contextmanager

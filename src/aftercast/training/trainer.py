@@ -33,10 +33,10 @@ def default_steps(logs: Logs, discount: float) -> int:
     return int(round(np.clip(passes * len(logs.actions) / 256, min(fewest, 6000), 50_000), -2))
 
 
-def plan(learner: Learner, logs: Logs, scaling: Scaling) -> Plan:
+def plan(learner: Learner, logs: Logs, scaling: Scaling, discount: float) -> Plan:
     discrete = isinstance(logs.schema.action, DiscreteActions)
     if isinstance(learner, CRR):
-        return crr.plan(learner, discrete, float(scaling.value_scale))
+        return crr.plan(learner, discrete, float(scaling.value_scale), horizon(logs, discount))
     assert isinstance(learner, BC)
     return bc.plan(learner)
 
@@ -44,7 +44,7 @@ def plan(learner: Learner, logs: Logs, scaling: Scaling) -> Plan:
 def train_learner(logs: Logs, learner: Learner, steps: int, discount: float, seed: int) -> Trained:
     runtime.use_compilation_cache()
     scaling = measure(logs, discount)
-    recipe, architecture, n_step = plan(learner, logs, scaling)
+    recipe, architecture, n_step = plan(learner, logs, scaling, discount)
     with runtime.progress_bar(f"Training {type(learner).__name__}", steps) as advance:
         networks, curves = train(
             recipe,
