@@ -75,6 +75,12 @@ def test_a_rule_based_logger_cannot_judge(shape):
     assert "fixed rule" in found.reasons[0]
 
 
+def test_equal_returns_give_no_verdict_however_their_steps_differ():
+    logs = {"episode": np.arange(200) // 2, "obs": [0.0, 1] * 100, "reward": [0.0, 1] * 100}
+    logs = ac.read_logs(logs | {"action": np.arange(200) % 3}, ends="terminal")
+    assert "never vary" in str(ac.evaluate(lambda rows: {0: 1}, logs))
+
+
 def test_a_rule_based_continuous_logger_cannot_judge():
     logs = one_step(doses().with_columns(action=10 * pl.col("x"), reward=pl.col("x")))
     assert "fixed rule" in ac.evaluate(lambda rows: rows["x"] * 10 + 0.5, logs).reasons[0]

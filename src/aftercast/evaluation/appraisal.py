@@ -11,9 +11,9 @@ from aftercast.evaluation import estimators
 from aftercast.evaluation.behavior import Behavior, ContinuousBehavior, DiscreteBehavior, Overlap
 from aftercast.evaluation.choices import certain
 from aftercast.evaluation.crossfit import CrossFitter
-from aftercast.evaluation.evidence import NEGLIGIBLE_FUTURE, Evidence, Floats
+from aftercast.evaluation.evidence import NEGLIGIBLE_FUTURE, Evidence, Floats, effective_size
 from aftercast.evaluation.exact_model import exact_model
-from aftercast.evaluation.intervals import Estimate, effective_size
+from aftercast.evaluation.intervals import Estimate
 from aftercast.evaluation.model import Model, Values
 from aftercast.evaluation.neural_model import neural_model
 from aftercast.logs import option

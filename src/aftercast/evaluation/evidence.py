@@ -22,6 +22,12 @@ ROWS_PER_PAIR = 5
 FEW_STATES = 30  # so few are always counted exactly
 
 
+def effective_size(weights: Floats) -> float:
+    """(Σw)² / Σw²: how many equally weighted rows would be as informative."""
+    squares = np.sum(weights**2)
+    return float(weights.sum() ** 2 / squares) if squares else 0.0
+
+
 class Evidence:
     """A *stretch* is an episode, or a block of one long run. A *unit* is independent of others."""
 
@@ -49,6 +55,11 @@ class Evidence:
 
     def __len__(self) -> int:
         return len(self.logs)
+
+    @cached_property
+    def independent(self) -> int:
+        """How many units there are in effect: one that holds most episodes leaves about one."""
+        return round(effective_size(np.bincount(self.unit, self.start).astype(float)))
 
     @cached_property
     def spread(self) -> float:

@@ -7,9 +7,20 @@ from scipy.special import chdtrc
 
 from aftercast.evaluation.evidence import Floats
 from aftercast.evaluation.intervals import Estimate
+from aftercast.evaluation.result import HiddenCause, Interval
 
 BINS = 10
 LEAST_EXPLAINED = 0.01
+
+
+def assess(
+    difference: Estimate, gain: Interval, residuals: Floats, suspects: list[str]
+) -> HiddenCause:
+    if gain.low is None or gain.high is None:
+        return HiddenCause(None, None, suspects)
+    distances = abs(difference.value), max(gain.low, -gain.high, 0.0)
+    to_erase, to_doubt = (strength_to_shift(difference, residuals, d) for d in distances)
+    return HiddenCause(to_erase, to_doubt, suspects)
 
 
 def strength_to_shift(gain: Estimate, residuals: Floats, distance: float) -> float | None:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from aftercast.evaluation.evidence import Floats
+from aftercast.evaluation.evidence import Floats, effective_size
 from aftercast.evaluation.result import CONFIDENCE, Interval
 
 
@@ -62,9 +62,3 @@ class Estimate:
         below, above = self.margins()
         numbers = (self.value, self.value - below - allowance, self.value + above + allowance)
         return Interval(*(float(x) if np.isfinite(x) else None for x in numbers))
-
-
-def effective_size(weights: Floats) -> float:
-    """(Σw)² / Σw²: how many equally weighted rows would be as informative."""
-    squares = np.sum(weights**2)
-    return float(weights.sum() ** 2 / squares) if squares else 0.0

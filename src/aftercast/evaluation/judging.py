@@ -6,15 +6,15 @@ import numpy as np
 
 from aftercast.errors import InputError
 from aftercast.evaluation import comparisons, hidden_causes
-from aftercast.evaluation.appraisal import Appraisal, Appraiser
+from aftercast.evaluation.appraisal import Appraiser
 from aftercast.evaluation.choices import Rule, choices_of
 from aftercast.evaluation.evidence import Evidence
 from aftercast.evaluation.fingerprints import trained_rows
 from aftercast.evaluation.holdout import FEWEST_UNITS
-from aftercast.evaluation.intervals import Estimate, effective_size
-from aftercast.evaluation.result import Basis, Decisions, Evaluation, HiddenCause, Interval
-from aftercast.evaluation.verdict import more_data, sentence, verdict_of
-from aftercast.logs import Logs, option
+from aftercast.evaluation.intervals import Estimate
+from aftercast.evaluation.result import Basis, Decisions, Evaluation, Interval
+from aftercast.evaluation.verdict import conclude, find_obstacles, more_units, sentence
+from aftercast.logs import Logs
 from aftercast.logs.wording import listed
 from aftercast.policy.acting import Policy
 from aftercast.training import runtime
@@ -82,7 +82,7 @@ def without_evidence(logs: Logs, discount: float) -> Evaluation:
         policy=Interval(),
         logged=logged.interval(np.inf).signed(logs.sign),
         gain=Interval(),
-        reasons=[f"There were too few episodes to hold any out. {_more_units(logs)}"],
+        reasons=[f"There were too few episodes to hold any out. {more_units(logs)}"],
         episodes=0,
     )
 
@@ -100,7 +100,7 @@ def judge(
         appraisal = appraiser.appraise(choices)
         rival = None if rival_choices is None else appraiser.appraise(rival_choices)
         advance(1)
-        obstacles = _obstacles(appraiser)
+        obstacles = find_obstacles(appraiser)
         shared = np.inf if obstacles else 0.0
         reference = appraiser.logged if rival is None else rival.estimate
         against = shared + (0.0 if rival is None else rival.allowance)
@@ -108,53 +108,43 @@ def judge(
 
     difference, allowance = appraisal.estimate - reference, appraisal.allowance + against
     gain = difference.interval(allowance)
-    rounding = 1e-6 * np.ptp(evidence.reward) + 1e-9 * np.abs(evidence.reward).max()
-    verdict, episodes = verdict_of(gain, rounding), int(evidence.first.sum())
-    reasons = obstacles or appraisal.reasons + [
-        f"For the baseline: {reason}" for reason in (rival.reasons if rival else [])
-    ]
     periods = comparisons.periods(evidence, difference, allowance)
-    if verdict == "cannot tell" and gain.low is not None:
-        noise = float(np.mean(difference.margins()))
-        reasons.append(more_data(abs(difference.value) - allowance, noise, episodes))
-    elif periods and {verdict, verdict_of(periods[-1].gain, rounding)} == {"better", "worse"}:
-        verdict = "cannot tell"
-        reasons.append(
-            f"Since {periods[-1].first} the gain has had the opposite sign, so the world may have "
-            "changed. Fit again on recent logs."
-        )
-    elif verdict != "cannot tell":
-        side = "above" if verdict == "better" else "below"
-        reasons.insert(0, f"The whole interval lies {side} zero, on logs kept from training.")
+    verdict, reasons = conclude(evidence, difference, allowance, periods)
+    reasons += obstacles or appraisal.reasons
+    if rival and not obstacles:
+        reasons += [f"For the baseline: {reason}" for reason in rival.reasons]
     hidden = None
     if _basis(logs) == "assumes no hidden causes":
-        hidden = _hidden_cause(appraiser, appraisal, difference, gain)
-        if hidden.suspects:
+        suspects = hidden_causes.suspects(logs.unused, appraiser.behavior.surprises())
+        hidden = hidden_causes.assess(difference, gain, appraisal.residuals, suspects)
+        if suspects:
             reasons.append(
-                f"Unused columns predict the logged action: {listed(hidden.suspects)}. Observe "
-                "any that was known before the decision, or the verdict may be wrong."
+                f"Unused columns predict the logged action: {listed(suspects)}. Observe any that "
+                "was known before the decision, or the verdict may be wrong."
             )
+
+    def as_logged(estimate: Estimate, allowance: float) -> Interval:
+        few = evidence.independent < FEWEST_UNITS
+        return estimate.interval(np.inf if few else allowance).signed(logs.sign)
+
     likeliest = choices.argmax(1).astype(np.int32) if evidence.discrete else choices
-    few = np.inf if _independent(evidence) < FEWEST_UNITS else 0.0
     return Evaluation(
         verdict=verdict,
         sentence=sentence(verdict, gain, _basis(logs), logs, "the baseline" if rival else _LOGGER),
         discount=discount,
         basis=_basis(logs),
         objective="cost" if logs.sign < 0 else "reward",
-        policy=appraisal.estimate.interval(appraisal.allowance + shared).signed(logs.sign),
-        logged=appraiser.logged.interval(few).signed(logs.sign),
-        baseline=reference.interval(against).signed(logs.sign) if rival else None,
+        policy=as_logged(appraisal.estimate, appraisal.allowance + shared),
+        logged=as_logged(appraiser.logged, 0),
+        baseline=as_logged(reference, against) if rival else None,
         gain=gain,
         headline=appraisal.headline,
         estimators={
-            name: estimate.interval(np.inf if name in appraisal.unbounded else few).signed(
-                logs.sign
-            )
+            name: as_logged(estimate, np.inf if name in appraisal.unbounded else 0)
             for name, estimate in appraisal.estimates.items()
         },
         reasons=reasons,
-        episodes=episodes,
+        episodes=int(evidence.first.sum()),
         effective_sample_size=appraisal.effective,
         unsupported=appraisal.unsupported_share,
         best_constant=constant,
@@ -170,49 +160,3 @@ def _basis(logs: Logs) -> Basis:
     # A deterministic continuous policy has no ratio, so there propensities cannot be used.
     known = logs.propensity is not None and logs.schema.action.kind == "discrete"
     return "logged propensities" if known else "assumes no hidden causes"
-
-
-def _independent(evidence: Evidence) -> int:
-    """How many units there are in effect: one that holds most of the episodes leaves about one."""
-    return round(effective_size(np.bincount(evidence.unit, evidence.start).astype(float)))
-
-
-def _obstacles(appraiser: Appraiser) -> list[str]:
-    """Why these logs can judge no policy at all."""
-    evidence, logs = appraiser.evidence, appraiser.evidence.logs
-    if (count := _independent(evidence)) < FEWEST_UNITS:
-        kind = "blocks of time" if logs.one_run else "groups" if logs.roles.group else "episodes"
-        kind += ", in effect," * int(count < evidence.unit.max())
-        return [f"Only {count} independent {kind} could judge the policy. {_more_units(logs)}"]
-    totals = np.bincount(evidence.stretch, evidence.decay * evidence.reward)
-    if not (np.ptp(evidence.reward) or np.ptp(totals)):
-        return ["The returns never vary, so no action can be seen to matter. Check the reward."]
-    if appraiser.behavior.is_rule():
-        return [
-            "The logged actions follow a fixed rule, so the logs do not show what another action "
-            "would have done. Take a small share of actions at random, and log their chances."
-        ]
-    return []
-
-
-def _more_units(logs: Logs) -> str:
-    hint = f" If they are one long run, use {option('time')} without an episode."
-    is_long = not logs.one_run and len(logs) > 1000 * (len(logs.starts) - 1)
-    return (
-        f"A verdict needs at least {FEWEST_UNITS} that did not train it. Log more." + hint * is_long
-    )
-
-
-def _hidden_cause(
-    appraiser: Appraiser, appraisal: Appraisal, difference: Estimate, gain: Interval
-) -> HiddenCause:
-    def strength(distance: float) -> float | None:
-        return hidden_causes.strength_to_shift(difference, appraisal.residuals, distance)
-
-    suspects = hidden_causes.suspects(
-        appraiser.evidence.logs.unused, appraiser.behavior.surprises()
-    )
-    if gain.low is None or gain.high is None:
-        return HiddenCause(None, None, suspects)
-    clearance = max(gain.low, -gain.high, 0.0)
-    return HiddenCause(strength(abs(difference.value)), strength(clearance), suspects)

@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from aftercast.evaluation.behavior import Overlap
 from aftercast.evaluation.crossfit import CrossFitter
-from aftercast.evaluation.evidence import Evidence, Floats
-from aftercast.evaluation.intervals import effective_size
+from aftercast.evaluation.evidence import Evidence, Floats, effective_size
 from aftercast.evaluation.model import Model, Values
 from aftercast.learners.fitted_q import FittedQ
 from aftercast.models.encoders import Inputs

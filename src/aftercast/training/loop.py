@@ -16,14 +16,12 @@ from jax import Array
 from aftercast.errors import DivergenceError
 from aftercast.learners.recipe import Context, Metrics, Objective, Recipe
 from aftercast.models.networks import Critic, Networks
-from aftercast.training.runtime import training_precision
+from aftercast.training.runtime import COMPILER_OPTIONS, training_precision
 from aftercast.training.sampling import Replay
 
 CURVE_POINTS = 50
 LONGEST_CHUNK = 500
 TARGET_RATE = 0.03
-# XLA otherwise leaves half of each AVX-512 register unused.
-COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 ADAM = optax.scale_by_adam()
 
 Curves = dict[str, list[float]]

@@ -54,7 +54,7 @@ def row_weights(logs: Logs) -> NDArray[np.float64]:
 
 def dither(count: int) -> NDArray[np.float64]:
     """Evenly spread numbers in [0, 1), to round weights to whole rows without bias."""
-    return np.arange(count) * 0.6180339887498949 % 1
+    return np.asarray(np.arange(count) * 0.6180339887498949 % 1, np.float64)
 
 
 def require_discount(discount: float) -> None:

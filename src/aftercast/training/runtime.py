@@ -10,6 +10,12 @@ import platformdirs
 from rich.console import Console
 from rich.progress import Progress
 
+# XLA otherwise leaves half of each AVX-512 register unused.
+COMPILER_OPTIONS: dict[str, object] = {"xla_cpu_prefer_vector_width": 512}
+if jax.__version_info__ < (0, 11):
+    # These releases hand small sums to a library that takes longer to call than to add.
+    COMPILER_OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+
 
 def use_compilation_cache() -> None:
     """Keep compiled programs between processes, unless the user has set up a cache already."""
