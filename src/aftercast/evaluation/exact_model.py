@@ -66,9 +66,10 @@ def exact_model(
         return float(np.sum(usable * (target - mean) ** 2) / freedom)
 
     # What the action explains of the targets' variance is the size of a typical advantage.
-    explained = variance(of_state, visited) - variance(of_pair, seen)
+    one_step = variance(of_state, visited)
+    explained = one_step - variance(of_pair, seen)
     shunned = np.sum(policy * (seen == 0), 1) * (visited >= WELL_VISITED)
-    doubt = 2 * np.sqrt(max(explained, 0)) * leaned + evidence.spread * shunned
+    doubt = np.sqrt(max(explained, 0)) * leaned + np.sqrt(one_step) * shunned
     # A state that was only ever arrived at has no row, so its doubt is spread over the others.
     stranded = evidence.spread * occupancy[visited == 0].sum() / occupancy.sum()
     return Model(

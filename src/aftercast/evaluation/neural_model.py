@@ -56,13 +56,21 @@ def neural_model(
         ratio = ratios[rows]
         residuals = Values(*fitted).residuals(evidence)[rows]
         state, logged, following = _basis(outputs, ratio)
+        if not evidence.discrete:
+            # With these, a network that has learned little cannot pull the gain towards zero.
+            offset = scaling.actions(actions)[here] - choices[here]
+            offset = np.column_stack([offset, np.mean(offset**2, 1)])
+            logged = np.column_stack([logged, offset])
+            state, following = (np.column_stack([x, 0 * offset]) for x in (state, following))
         change, reach, exact = _balance(evidence, rows, ratio, residuals, state, logged, following)
         balanced[:, rows] = fitted[:, rows] + [x @ change for x in (state, logged, following)]
         weights[rows] = ratio * (logged @ reach)
         visits[rows] = (logged @ reach).clip(0) * evidence.weight[rows]
         solved &= exact
-    doubt = evidence.spread * overlap.unsupported
-    return Model(Values(*fitted), Values(*balanced), weights, visits, doubt, solved)
+    corrected = Values(*balanced)
+    surprise = corrected.residuals(evidence) + corrected.action - corrected.state
+    doubt = surprise[evidence.usable].std() * overlap.unsupported
+    return Model(Values(*fitted), corrected, weights, visits, doubt, solved)
 
 
 def _basis(outputs: list[Floats], ratio: Floats) -> list[Floats]:
