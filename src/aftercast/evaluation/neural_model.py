@@ -39,53 +39,56 @@ def neural_model(
     fitted, balanced, (weights, visits) = (np.zeros((n, len(evidence))) for n in (3, 3, 2))
     # Where the policy's discrete action was never taken, the logged one stands in for it.
     ratios = (overlap.ratio + evidence.discrete * overlap.unsupported) * evidence.weight
-    solved = True
-    for rows, networks in fitter.fit(recipe, data, fitter.steps(backups=True)):
+    actions = scaling.actions(actions)
 
-        def predict(function: Any, at: Any, acts: Any, critic: Critic = networks.critic) -> Floats:
+    def fill_in(rows: NDArray[np.bool_], critic: Critic) -> bool:
+        """One fold's rows of the arrays above. Its features are large, and are freed on return."""
+
+        def predict(function: Any, at: NDArray[Any], acts: NDArray[Any]) -> Floats:
             inputs = jax.tree.map(lambda table: table[at], fitter.inputs)
             return in_batches(function, critic, inputs, acts[at])
 
-        here, there = np.flatnonzero(rows), evidence.arrival[rows]
+        here, there, ratio = np.flatnonzero(rows), evidence.arrival[rows], ratios[rows]
         outputs = [
             predict(of_policy, here, choices),
-            predict(_of_actions, here, scaling.actions(actions)),
+            predict(_of_actions, here, actions),
             predict(of_policy, there, choices),
         ]
         fitted[:, rows] = [scaling.logged_values(output[:, 0]) for output in outputs]
-        ratio = ratios[rows]
         residuals = Values(*fitted).residuals(evidence)[rows]
-        state, logged, following = _basis(outputs, ratio)
+        outputs = _basis(outputs, ratio)
         if not evidence.discrete:
             # With these, a network that has learned little cannot pull the gain towards zero.
-            offset = scaling.actions(actions)[here] - choices[here]
+            offset = actions[here] - choices[here]
             offset = np.column_stack([offset, np.mean(offset**2, 1)])
-            logged = np.column_stack([logged, offset])
-            state, following = (np.column_stack([x, 0 * offset]) for x in (state, following))
+            for i, extra in enumerate((0 * offset, offset, 0 * offset)):
+                outputs[i] = np.column_stack([outputs[i], extra])
+        state, logged, following = outputs
         change, reach, exact = _balance(evidence, rows, ratio, residuals, state, logged, following)
-        balanced[:, rows] = fitted[:, rows] + [x @ change for x in (state, logged, following)]
+        balanced[:, rows] = fitted[:, rows] + [x @ change for x in outputs]
         weights[rows] = ratio * (logged @ reach)
         visits[rows] = (logged @ reach).clip(0) * evidence.weight[rows]
-        solved &= exact
+        return exact
+
+    folds = fitter.fit(recipe, data, fitter.steps(backups=True))
+    solved = [fill_in(rows, networks.critic) for rows, networks in folds]
     corrected = Values(*balanced)
     surprise = corrected.residuals(evidence) + corrected.action - corrected.state
     doubt = surprise[evidence.usable].std() * overlap.unsupported
-    return Model(Values(*fitted), corrected, weights, visits, doubt, solved)
+    return Model(Values(*fitted), corrected, weights, visits, doubt, all(solved))
 
 
 def _basis(outputs: list[Floats], ratio: Floats) -> list[Floats]:
     """A constant, the value, and as many principal components as the rows can bear."""
     count = int(min(effective_size(ratio) / ROWS_PER_FEATURE, MOST_FEATURES))
-    logged = outputs[1].astype(np.float64)
-    center = logged.mean(0)
-    variances, axes = np.linalg.eigh((logged - center)[:, 1:].T @ (logged - center)[:, 1:])
-    kept = np.flatnonzero(variances > 1e-6 * variances[-1] + 1e-12)[::-1][: max(count - 1, 0)]
-    whiten = axes[:, kept] * np.sqrt(len(logged) / variances[kept])
-    value_scale = (count > 0) / (logged[:, 0].std() + 1e-3)
-    return [
-        np.column_stack([np.ones(len(x)), value_scale * x[:, 0], x[:, 1:] @ whiten])
-        for x in (output - center for output in outputs)
-    ]
+    center, covariance = outputs[1].mean(0, dtype=np.float64), np.cov(outputs[1].T, bias=True)
+    variances, axes = np.linalg.eigh(covariance[1:, 1:])
+    kept = np.flatnonzero(variances > 1e-6 * variances[-1] + 1e-14)[::-1][: max(count - 1, 0)]
+    projection = np.zeros((len(center), 2 + len(kept)))
+    projection[0, 1] = (count > 0) / (np.sqrt(covariance[0, 0]) + 1e-3)
+    projection[1:, 2:] = axes[:, kept] / np.sqrt(variances[kept])
+    shift = np.eye(2 + len(kept))[0] - center @ projection
+    return [output @ projection + shift for output in outputs]
 
 
 def _balance(
