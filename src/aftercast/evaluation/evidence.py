@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aftercast.evaluation.fingerprints import row_hashes
-from aftercast.evaluation.holdout import episode_of, units
+from aftercast.evaluation.holdout import units
 from aftercast.logs import DiscreteActions, Logs, ObservationSchema
 from aftercast.logs.observations import Feature
 from aftercast.training.returns import one_step, row_weights
@@ -38,7 +38,7 @@ class Evidence:
         self.weight = row_weights(logs)
         self.usable = self.weight > 0
         self.unit = units(logs, discount)
-        self.first = (np.diff(episode_of(logs), prepend=-1) != 0) | (
+        self.first = (np.diff(logs.row_episodes(), prepend=-1) != 0) | (
             np.diff(self.unit, prepend=-1) != 0
         )
         self.last = np.append(self.first[1:], True)
@@ -79,7 +79,7 @@ class Evidence:
             return None
         hashes = row_hashes(*(table for table in self.logs.observations if table is not None))
         distinct, states = np.unique(hashes, return_inverse=True)
-        usual_actions = len(self) ** 2 / np.sum(np.bincount(self.logs.actions) ** 2.0)
+        usual_actions = effective_size(np.bincount(self.logs.actions).astype(float))
         most = np.clip(len(self) / usual_actions / ROWS_PER_PAIR, FEW_STATES, MOST_STATES)
         return states if len(distinct) <= most else None
 
@@ -103,7 +103,7 @@ def _with_clock(logs: Logs) -> Logs:
         return logs
     numbers = logs.observations.numbers
     step = np.zeros(len(numbers), np.float32)
-    step[: len(logs)] = np.arange(len(logs)) - logs.starts[episode_of(logs)]
+    step[: len(logs)] = logs.row_steps()
     known = logs.following >= 0
     step[logs.following[known]] = step[: len(logs)][known] + 1
     observation = ObservationSchema((*logs.schema.observation.features, Feature("step")))

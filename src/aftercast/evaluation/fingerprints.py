@@ -10,7 +10,6 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from aftercast.evaluation.holdout import episode_of
 from aftercast.logs import Logs
 from aftercast.logs.episodes import mixed
 
@@ -76,7 +75,7 @@ def _hashes(logs: Logs) -> tuple[Hashes, Hashes, NDArray[np.int64]]:
     In one long run each row stands alone, with its time as its id.
     """
     count, (numbers, codes, _) = len(logs), logs.observations
-    episode, first, ids = episode_of(logs), logs.starts[:-1], logs.episode_keys
+    episode, first, ids = logs.row_episodes(), logs.starts[:-1], logs.episode_keys
     if logs.one_run and logs.time is not None:
         episode = first = np.arange(count)
         ids = mixed(logs.time.view(np.uint64))

@@ -14,10 +14,6 @@ ENOUGH_ROWS = 250_000
 MOST_BLOCKS = 200
 
 
-def episode_of(logs: Logs) -> NDArray[np.int64]:
-    return np.repeat(np.arange(len(logs.starts) - 1), np.diff(logs.starts))
-
-
 def units(logs: Logs, discount: float) -> NDArray[np.int64]:
     """Each row's independent unit: its group, its episode, or its block of one long run.
 
@@ -28,7 +24,7 @@ def units(logs: Logs, discount: float) -> NDArray[np.int64]:
         block = np.arange(len(logs)) // length
         # In this order, any share of the blocks is spread evenly over the run.
         return np.argsort(np.argsort(dither(block[-1] + 1)))[block]
-    return np.unique(logs.group_keys, return_inverse=True)[1][episode_of(logs)]
+    return np.unique(logs.group_keys, return_inverse=True)[1][logs.row_episodes()]
 
 
 def split(logs: Logs, discount: float, share: float | None) -> tuple[Logs, Logs | None]:

@@ -60,6 +60,14 @@ class Logs:
     def __repr__(self) -> str:
         return f"<Logs from {self.source}: {len(self):,} rows, {len(self.starts) - 1:,} episodes>"
 
+    def row_episodes(self) -> NDArray[np.int64]:
+        """Each row's episode, counted from 0."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def row_steps(self) -> NDArray[np.int64]:
+        """Each row's place in its episode, counted from 0."""
+        return np.arange(len(self)) - self.starts[self.row_episodes()]
+
     def returns(self) -> NDArray[np.float64] | None:
         """Each episode's undiscounted total, in the sign in which it was logged."""
         if self.rewards is None:

@@ -46,8 +46,7 @@ def row_weights(logs: Logs) -> NDArray[np.float64]:
     which would overstate how often the process ends. So a terminal counts by the chance that a
     survivor at the same step would have been usable too.
     """
-    usable = is_transition(logs)
-    depth = np.arange(len(logs)) - np.repeat(logs.starts[:-1], np.diff(logs.starts))
+    usable, depth = is_transition(logs), logs.row_steps()
     lost = np.bincount(depth, ~usable) / np.bincount(depth, ~logs.terminal).clip(1)
     return np.where(logs.terminal, np.maximum(1 - lost, LEAST_WEIGHT)[depth], usable)
 
