@@ -11,7 +11,14 @@ if TYPE_CHECKING:
     from aftercast.fitting import Run as Run
     from aftercast.fitting import fit as fit
     from aftercast.learners.settings import BC as BC
+    from aftercast.learners.settings import CQL as CQL
     from aftercast.learners.settings import CRR as CRR
+    from aftercast.learners.settings import IQL as IQL
+    from aftercast.learners.settings import RCE as RCE
+    from aftercast.learners.settings import ClassifierAC as ClassifierAC
+    from aftercast.learners.settings import CLearning as CLearning
+    from aftercast.learners.settings import OneStep as OneStep
+    from aftercast.learners.settings import ReBRAC as ReBRAC
     from aftercast.logs import Logs as Logs
     from aftercast.logs import read_logs as read_logs
     from aftercast.policy.acting import Policy as Policy
@@ -19,8 +26,10 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that commands pay only for what they need.
 _HOMES = {
-    "BC": "learners.settings",
-    "CRR": "learners.settings",
+    **dict.fromkeys(
+        ("BC", "CLearning", "CQL", "CRR", "ClassifierAC", "IQL", "OneStep", "RCE", "ReBRAC"),
+        "learners.settings",
+    ),
     "DivergenceError": "errors",
     "Evaluation": "evaluation.result",
     "InputError": "errors",

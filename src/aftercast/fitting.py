@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,8 @@ from aftercast.errors import InputError
 from aftercast.evaluation.fingerprints import fingerprints
 from aftercast.evaluation.holdout import split
 from aftercast.evaluation.result import Evaluation
-from aftercast.learners.settings import BC, CRR, Learner, require_count, require_seed
+from aftercast.learners.checks import require_count, require_seed
+from aftercast.learners.settings import CRR, Learner
 from aftercast.logs import Logs, option
 from aftercast.training.returns import require_discount, require_returns
 
@@ -50,7 +51,7 @@ def fit(
     learner = CRR() if learner is None else learner
     _check(logs, learner, steps, seed)
     require_discount(discount)
-    if evaluate or not isinstance(learner, BC):
+    if evaluate or learner.needs_rewards:
         remedy = f" To only imitate, use BC with {option('evaluate', False)}."
         require_returns(logs, discount, remedy)
     if holdout is not None and not evaluate:
@@ -61,26 +62,12 @@ def fit(
     training, held_out = split(logs, discount, holdout) if evaluate else (logs, None)
 
     # JAX loads only now, so that mistakes above are reported at once.
-    from aftercast.policy.acting import Policy
-    from aftercast.training.trainer import default_steps, train_learner
+    from aftercast.policy.acting import deploy
+    from aftercast.training.trainer import Trainer
 
-    steps, seed, discount = (
-        int(steps or default_steps(training, discount)),
-        int(seed),
-        float(discount),
-    )
-    architecture, scaling, networks, curves = train_learner(
-        training, learner, steps, discount, seed
-    )
-    policy = Policy(
-        logs.schema,
-        logs.roles,
-        discount,
-        scaling,
-        architecture,
-        networks,
-        fingerprints(training, held_out),
-    )
+    seed, discount = int(seed), float(discount)
+    trained = Trainer(training, discount, seed).train(learner, steps and int(steps))
+    policy = deploy(trained, training, discount, fingerprints(training, held_out))
     evaluation = None
     if evaluate:
         from aftercast.evaluation.judging import judge, without_evidence
@@ -89,7 +76,7 @@ def fit(
             evaluation = without_evidence(logs, discount)
         else:
             evaluation = judge(policy, held_out, discount)
-    run = Run(policy, evaluation, learner, steps, seed, curves)
+    run = Run(policy, evaluation, learner, trained.steps, seed, trained.curves)
     if folder is not None:
         folders.write_folder(folder, _files(run, logs), overwrite)
     return run
@@ -109,7 +96,7 @@ def _files(run: Run, logs: Logs) -> dict[str, bytes]:
     from aftercast.policy.storage import policy_files
 
     training = {
-        "learner": {"name": run.learner.name} | asdict(run.learner),
+        "learner": run.learner.to_dict(),
         "steps": run.steps,
         "seed": run.seed,
         "logs": logs.summary(),

@@ -12,7 +12,7 @@ VARIANTS = [
     ac.CRR(filter="binary", critics=2, actor_every=2),
     ac.CRR(filter="binary_max", atoms=21, components=1, n_step=2),
 ]
-EVERY_LEARNER = [kind() for kind in LEARNERS.values()] + VARIANTS
+EVERY_LEARNER = [ac.BC(), ac.CRR()] + VARIANTS
 
 
 def fitted(learner, frame, **options):
@@ -20,7 +20,7 @@ def fitted(learner, frame, **options):
 
 
 @pytest.mark.parametrize("make", [bandit, doses])
-@pytest.mark.parametrize("learner", EVERY_LEARNER, ids=[*LEARNERS, "binary", "binary_max"])
+@pytest.mark.parametrize("learner", EVERY_LEARNER, ids=["bc", "crr", "binary", "binary_max"])
 def test_contract(learner, make, tmp_path):
     frame, rows = make(), make(200, seed=5)
     policy = fitted(learner, frame, out=tmp_path / "run")

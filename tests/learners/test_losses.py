@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-import aftercast as ac
 from aftercast.learners.crr import FilteredRegression
-from aftercast.learners.losses import td_loss, td_target, weighted_likelihood
+from aftercast.learners.losses import td_loss, td_target, under, weighted_likelihood
 from aftercast.learners.recipe import Batch, Context, Decision, Hop
+from aftercast.models.critics import Critic
 from aftercast.models.distributions import Categorical, GaussianMixture
-from aftercast.models.networks import Critic, Networks
+from aftercast.models.networks import Networks
 from aftercast.models.values import HistogramHead, ScalarHead
 
 UNBOUNDED = ScalarHead(jnp.array([-1e9, 1e9]))
@@ -53,14 +53,14 @@ def context(target, *hops, logged=(0,)):
     ids=["expectation", "terminal", "lower critic", "bounded", "tree backup", "episode's end"],
 )
 def test_td_target(target, hops, expected):
-    found = td_target(lambda _: QUARTER, context(target, *hops))
+    found = td_target(under(lambda _: QUARTER), context(target, *hops))
     assert found.shape == (1, 1)
     assert found.item() == pytest.approx(expected)
 
 
 def test_td_loss_is_the_critics_mean_squared_error():
     batch = context(critic([4.0, 8.0]), hop(1.0, 0.5))
-    loss, _ = td_loss(critic([3.5, 0.0], [7.5, 0.0]), lambda _: QUARTER, batch)
+    loss, _ = td_loss(critic([3.5, 0.0], [7.5, 0.0]), under(lambda _: QUARTER), batch)
     assert loss == pytest.approx((1**2 + 3**2) / 2)
 
 
@@ -78,12 +78,12 @@ def test_a_histogram_shares_moved_mass_between_neighbouring_atoms():
         ({"temperature": 2.0}, [math.exp(-1.5), math.exp(0.5)]),
         ({"temperature": 0.25}, [math.exp(-12), 20]),
         ({"filter": "binary"}, [0, 1]),
-        ({"filter": "binary_max", "baseline_draws": 50}, [0, 1]),
+        ({"filter": "binary_max", "draws": 50}, [0, 1]),
     ],
 )
 def test_crr_weighs_the_likelihood_by_the_filtered_advantage(settings, weights):
     # Values of 4 and 8 average 7 under the policy, so the advantages are −3 and 1.
-    recipe = FilteredRegression(ac.CRR(**settings), settings.get("temperature"))
+    recipe = FilteredRegression(**{"temperature": None} | settings)
     networks = Networks(lambda _: Categorical(QUARTER.logits.repeat(2, 0)), critic([4.0, 8.0]))
     loss, _ = recipe.actor_loss(networks, context(None, logged=(0, 1)))
     assert loss == pytest.approx(-np.average(np.log([0.25, 0.75]), weights=weights), rel=1e-5)

@@ -14,6 +14,8 @@ _COMMANDS = {
     "fit": ("fit", "Learn a policy from logs, and say whether it is better."),
     "act": ("act", "Write a policy's action for each row of a table."),
     "evaluate": ("evaluate", "Judge a saved policy on other logs."),
+    "export": ("export", "Write a policy as one ONNX file, which needs only onnxruntime."),
+    "convert": ("convert", "Turn logs that are larger than memory into a store to train from."),
     "collect": ("gym", "Write logs of a Gymnasium environment."),
     "rollout": ("gym", "Measure a policy's true return in a Gymnasium environment."),
     "reproduce": ("reproduce", "Redraw the figures of the paper on one-step RL."),

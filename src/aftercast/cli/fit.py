@@ -5,6 +5,8 @@ from dataclasses import asdict, fields, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from cyclopts import Parameter
+
 from aftercast import fitting
 from aftercast.cli.flags import RoleFlags, Switch, flags_of
 from aftercast.errors import InputError
@@ -16,10 +18,11 @@ if TYPE_CHECKING:
 else:
     # Every learner's fields, all unset by default. The bases lend their docstrings to the help.
     _options = {f.name: f.type for learner in LEARNERS.values() for f in fields(learner)}
+    _options |= {"examples": str, "encoder": Annotated[Any, Parameter(parse=False)]}
     Settings = make_dataclass(
         "Settings",
         [(name, kind | None, None) for name, kind in _options.items()],
-        bases=tuple(LEARNERS.values()),
+        bases=tuple(reversed(LEARNERS.values())),
         namespace={"__post_init__": lambda self: None},
         frozen=True,
         kw_only=True,
@@ -51,7 +54,7 @@ def fit(
     out
         The run folder to write.
     learner
-        crr or bc.
+        bc, crr, onestep, cql, iql, rebrac, classifier, clearning or rce.
     steps
         Updates to train for. Unset, it follows the data.
     discount

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
@@ -11,9 +10,10 @@ from numpy.typing import NDArray
 from aftercast.evaluation.crossfit import CrossFitter
 from aftercast.evaluation.evidence import Evidence, Floats
 from aftercast.learners.bc import Cloning
-from aftercast.models.encoders import Inputs
+from aftercast.models.actors import Actor, ContinuousActor
 from aftercast.models.inference import in_batches, probabilities
-from aftercast.models.networks import Actor, ContinuousActor, Networks
+from aftercast.models.inputs import Inputs
+from aftercast.models.networks import Networks
 
 # A logger is a rule if it departs from its usual action less often than this.
 RULE_EXCEPTIONS = 0.005
@@ -42,9 +42,7 @@ class DiscreteBehavior:
         else:
             self.expected = np.empty(self.taken.shape, np.float32)
             for rows, clone in _clones(fitter):
-                self.expected[rows] = in_batches(
-                    probabilities, clone.actor, _at(fitter.inputs, rows)
-                )
+                self.expected[rows] = in_batches(probabilities, clone, fitter.timeline, rows)
 
     def is_rule(self) -> bool:
         logs = self.evidence.logs
@@ -96,7 +94,7 @@ class ContinuousBehavior:
         self.actions = fitter.scaling.actions(evidence.logs.actions)
         self.expected = np.empty_like(self.actions)
         for rows, clone in self.clones:
-            self.expected[rows] = in_batches(_mean, clone.actor, _at(fitter.inputs, rows))
+            self.expected[rows] = in_batches(_mean, clone.actor, fitter.timeline, rows)
         self.unlikely = np.quantile(self._log_density(self.actions), 0.01) - 1
 
     def is_rule(self) -> bool:
@@ -118,28 +116,21 @@ class ContinuousBehavior:
     def _log_density(self, actions: Floats) -> Floats:
         density = np.empty(len(actions))
         for rows, clone in self.clones:
-            inputs = _at(self.fitter.inputs, rows)
-            density[rows] = in_batches(_log_prob, clone.actor, inputs, actions[rows])
+            density[rows] = in_batches(_log_prob, clone.actor, self.fitter.timeline, rows, actions)
         return density
 
 
 Behavior = DiscreteBehavior | ContinuousBehavior
 
 
-def _clones(fitter: CrossFitter) -> list[tuple[NDArray[np.bool_], Networks]]:
-    data = fitter.replay(fitter.evidence.logs)
-    return list(fitter.fit(Cloning(), data, fitter.steps(backups=False)))
-
-
-def _at(inputs: Inputs, rows: NDArray[np.bool_]) -> Inputs:
-    chosen: Inputs = jax.tree.map(lambda table: table[: len(rows)][rows], inputs)
-    return chosen
+def _clones(fitter: CrossFitter) -> list[tuple[NDArray[np.intp], Networks]]:
+    folds = fitter.fit(Cloning(), fitter.replays(1), fitter.steps(backups=False))
+    return [(np.flatnonzero(rows), networks) for rows, networks in folds]
 
 
 @jax.jit
 def _mean(actor: ContinuousActor, inputs: Inputs) -> Array:
-    mixture = actor(inputs)
-    return jnp.sum(jax.nn.softmax(mixture.logits)[..., None] * mixture.means, 1)
+    return actor(inputs).mean()
 
 
 @jax.jit

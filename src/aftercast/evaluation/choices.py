@@ -4,6 +4,7 @@ A row holds each discrete action's probability, or the continuous action itself.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,15 +34,16 @@ def choices_of(policy: Policy | Rule, logs: Logs) -> Floats:
 
 
 def _of_policy(policy: Policy, logs: Logs) -> Floats:
-    observations, action = logs.conform(policy.schema).observations, policy.schema.action
+    conformed, action = logs.conform(policy.schema), policy.schema.action
+    observations = conformed.observations
     allowed = observations.allowed if policy.schema.allowed else None
     if allowed is not None:
         allowed = allowed[:, : len(policy.actions)]
         if not allowed.any(1).all():
             raise InputError(f"{logs.source}: some rows allow none of {listed(policy.actions)}.")
-    observations = observations._replace(allowed=allowed)
+    chosen = policy.choose(replace(conformed, observations=observations._replace(allowed=allowed)))
     # Through the user's labels, since the logs may order actions and their parts otherwise.
-    return certain(logs, logs.schema.action.encode(action.frame(policy.choose(observations))))
+    return certain(logs, logs.schema.action.encode(action.frame(chosen)))
 
 
 def certain(logs: Logs, actions: NDArray[Any]) -> Floats:

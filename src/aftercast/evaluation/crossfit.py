@@ -1,17 +1,22 @@
 """Trains the estimators' own networks, so that none predicts a row that it was fitted on."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
+import equinox as eqx
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from aftercast.evaluation.evidence import Evidence
 from aftercast.learners.recipe import Recipe
-from aftercast.logs import Logs
-from aftercast.models.networks import Architecture, Networks, build
+from aftercast.models.architecture import Architecture
+from aftercast.models.inputs import Timeline
+from aftercast.models.networks import Networks, build
 from aftercast.training.loop import Schedule, train
 from aftercast.training.returns import horizon
-from aftercast.training.sampling import Replay, replay
+from aftercast.training.sampling import Replay, Replays
 from aftercast.training.units import measure
 
 HIDDEN = (64, 64)
@@ -27,10 +32,18 @@ class CrossFitter:
     def __init__(self, evidence: Evidence):
         self.evidence = evidence
         self.scaling = measure(evidence.logs, evidence.discount)
-        self.inputs = self.scaling.inputs(evidence.logs.observations)
+        self.replays = Replays(evidence.logs, self.scaling, evidence.discount, evidence.encoding, 0)
 
-    def replay(self, logs: Logs) -> Replay:
-        return replay(logs, self.scaling, self.evidence.discount, n_step=1)
+    @cached_property
+    def timeline(self) -> Timeline:
+        table: Timeline = jax.device_get(self.replays.timeline)
+        return table
+
+    def replay(self, actions: NDArray[Any]) -> Replay:
+        """The logs, as if these had been their actions."""
+        column = self.replays.column(self.scaling.actions(actions))
+        replay: Replay = eqx.tree_at(lambda r: r.actions, self.replays(1), column)
+        return replay
 
     def steps(self, backups: bool) -> int:
         """Enough passes to learn, and enough backups to span the horizon several times."""
@@ -42,7 +55,9 @@ class CrossFitter:
         self, recipe: Recipe, data: Replay, steps: int
     ) -> Iterator[tuple[NDArray[np.bool_], Networks]]:
         """Each fold's rows, with networks trained on the others."""
-        architecture = Architecture(HIDDEN, HIDDEN, components=3, critics=1)
+        architecture = Architecture(
+            HIDDEN, HIDDEN, components=3, critics=1, encoding=self.evidence.encoding
+        )
         for seed, (fitted, predicted) in enumerate(self.evidence.folds()):
             networks = build(architecture, self.evidence.logs.schema, self.scaling, seed)
             rows = data.weighted(fitted * self.evidence.weight)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from aftercast.evaluation.fingerprints import row_hashes
+from aftercast.evaluation.fingerprints import Hashes, checksums, row_hashes
 from aftercast.evaluation.holdout import units
 from aftercast.logs import DiscreteActions, Logs, ObservationSchema
 from aftercast.logs.observations import Feature
-from aftercast.training.returns import one_step, row_weights
+from aftercast.models.architecture import Encoding
+from aftercast.training.returns import one_step, pasts, row_weights
 from aftercast.training.units import logged_returns
 
 Floats = NDArray[np.floating[Any]]
@@ -20,6 +21,7 @@ NEGLIGIBLE_FUTURE = 0.02
 MOST_STATES = 3000
 ROWS_PER_PAIR = 5
 FEW_STATES = 30  # so few are always counted exactly
+NO_PAST = Encoding()
 
 
 def effective_size(weights: Floats) -> float:
@@ -31,10 +33,10 @@ def effective_size(weights: Floats) -> float:
 class Evidence:
     """A *stretch* is an episode, or a block of one long run. A *unit* is independent of others."""
 
-    def __init__(self, logs: Logs, discount: float):
-        self.logs, self.discount = _with_clock(logs), discount
+    def __init__(self, logs: Logs, discount: float, encoding: Encoding = NO_PAST):
+        self.logs, self.discount, self.encoding = _with_clock(logs), discount, encoding
         self.discrete = isinstance(logs.schema.action, DiscreteActions)
-        self.reward, self.carry, self.arrival, _ = one_step(logs, discount)
+        self.reward, self.carry, self.arrival, *_ = one_step(logs, discount)
         self.weight = row_weights(logs)
         self.usable = self.weight > 0
         self.unit = units(logs, discount)
@@ -77,8 +79,9 @@ class Evidence:
         """A number for each distinct observation, if they recur enough to be counted exactly."""
         if not self.discrete:
             return None
-        hashes = row_hashes(*(table for table in self.logs.observations if table is not None))
-        distinct, states = np.unique(hashes, return_inverse=True)
+        distinct, states = np.unique(
+            situations(self.logs, self.encoding.steps), return_inverse=True
+        )
         usual_actions = effective_size(np.bincount(self.logs.actions).astype(float))
         most = np.clip(len(self) / usual_actions / ROWS_PER_PAIR, FEW_STATES, MOST_STATES)
         return states if len(distinct) <= most else None
@@ -93,6 +96,18 @@ class Evidence:
 
     def of_logged_action(self, table: Floats) -> Floats:
         return np.asarray(table[np.arange(len(self)), self.logs.actions])
+
+
+def situations(logs: Logs, steps: int) -> Hashes:
+    """A hash of each observation, with as much of its past as a decision sees."""
+    numbers, codes, allowed, images = logs.observations
+    own = row_hashes(numbers, codes, *() if allowed is None else [allowed], *map(checksums, images))
+    hashes = own
+    if steps > 1:
+        before, depth = pasts(logs)
+        for _ in range(min(steps - 1, depth.max())):
+            hashes = row_hashes(own, np.where(depth > 0, hashes[before], 0))
+    return hashes
 
 
 def _with_clock(logs: Logs) -> Logs:

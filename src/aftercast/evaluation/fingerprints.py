@@ -5,6 +5,7 @@ and content, episode by episode, since short discrete episodes coincide by chanc
 is put to the file as a whole: do the episodes that share an id *nearly all* repeat what was done?
 """
 
+import zlib
 from enum import IntEnum
 
 import numpy as np
@@ -69,19 +70,24 @@ def row_hashes(*tables: NDArray[np.generic], dropped_bits: int = 0) -> Hashes:
     return hashes
 
 
+def checksums(images: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    return np.fromiter(map(zlib.crc32, np.ascontiguousarray(images)), np.uint32, len(images))
+
+
 def _hashes(logs: Logs) -> tuple[Hashes, Hashes, NDArray[np.int64]]:
     """Each episode's fingerprint; each row's decision and episode.
 
     In one long run each row stands alone, with its time as its id.
     """
-    count, (numbers, codes, _) = len(logs), logs.observations
+    count, (numbers, codes, _, images) = len(logs), logs.observations
     episode, first, ids = logs.row_episodes(), logs.starts[:-1], logs.episode_keys
     if logs.one_run and logs.time is not None:
         episode = first = np.arange(count)
         ids = mixed(logs.time.view(np.uint64))
     # A decision on another date is another decision, however alike.
     date = logs.time if logs.calendar and logs.time is not None else np.zeros(count)
-    observation = row_hashes(numbers[:count], codes[:count], dropped_bits=DROPPED_BITS)
+    pictures = (checksums(each[:count]) for each in images)
+    observation = row_hashes(numbers[:count], codes[:count], *pictures, dropped_bits=DROPPED_BITS)
     action = row_hashes(logs.actions, date.astype(np.int64), dropped_bits=DROPPED_BITS)
     decision = mixed(mixed(observation) ^ action)
     rewards = np.zeros(count) if logs.rewards is None else logs.rewards

@@ -16,6 +16,7 @@ from aftercast.evaluation.result import Basis, Decisions, Evaluation, Interval
 from aftercast.evaluation.verdict import conclude, find_obstacles, more_units, sentence
 from aftercast.logs import Logs
 from aftercast.logs.wording import listed
+from aftercast.models.architecture import Encoding
 from aftercast.policy.acting import Policy
 from aftercast.training import runtime
 from aftercast.training.returns import is_transition, require_discount, require_returns
@@ -94,7 +95,7 @@ def judge(
     choices = choices_of(policy, logs)
     rival_choices = None if baseline is None else choices_of(baseline, logs)
     with runtime.progress_bar("Evaluating", 3) as advance:
-        evidence = Evidence(logs, discount)
+        evidence = Evidence(logs, discount, _encoding(policy, baseline))
         appraiser = Appraiser(evidence)
         advance(1)
         appraisal = appraiser.appraise(choices)
@@ -154,6 +155,12 @@ def judge(
             logs, likeliest[: len(logs)], appraisal.unsupported[: len(logs)].astype(float)
         ),
     )
+
+
+def _encoding(*judged: Policy | Rule | None) -> Encoding:
+    """The estimators see as much of the past as any policy does, and through its encoder."""
+    encodings = [each.architecture.encoding for each in judged if isinstance(each, Policy)]
+    return max(encodings, key=lambda encoding: encoding.steps, default=Encoding())
 
 
 def _basis(logs: Logs) -> Basis:

@@ -5,7 +5,6 @@ weight, an estimate of how much more often the policy would be there (Uehara, Hu
 2020). Unlike a product of ratios, such weights do not die out over a long horizon.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -19,9 +18,9 @@ from aftercast.evaluation.crossfit import CrossFitter
 from aftercast.evaluation.evidence import Evidence, Floats, effective_size
 from aftercast.evaluation.model import Model, Values
 from aftercast.learners.fitted_q import FittedQ
-from aftercast.models.encoders import Inputs
+from aftercast.models.critics import Critic
 from aftercast.models.inference import in_batches
-from aftercast.models.networks import Critic
+from aftercast.models.inputs import Inputs
 from aftercast.models.scaling import padded
 
 MOST_FEATURES = 30
@@ -32,7 +31,7 @@ def neural_model(
     fitter: CrossFitter, actions: NDArray[Any], choices: Floats, overlap: Overlap
 ) -> Model:
     evidence, scaling = fitter.evidence, fitter.scaling
-    data = fitter.replay(replace(evidence.logs, actions=actions))
+    data = fitter.replay(actions)
     choices = scaling.actions(choices).astype(np.float32)
     recipe = FittedQ(jax.device_put(padded(choices, len(data.actions))), evidence.discrete)
     of_policy = _of_probabilities if evidence.discrete else _of_actions
@@ -45,8 +44,7 @@ def neural_model(
         """One fold's rows of the arrays above. Its features are large, and are freed on return."""
 
         def predict(function: Any, at: NDArray[Any], acts: NDArray[Any]) -> Floats:
-            inputs = jax.tree.map(lambda table: table[at], fitter.inputs)
-            return in_batches(function, critic, inputs, acts[at])
+            return in_batches(function, critic, fitter.timeline, at, acts)
 
         here, there, ratio = np.flatnonzero(rows), evidence.arrival[rows], ratios[rows]
         outputs = [
@@ -118,6 +116,5 @@ def _of_actions(critic: Critic, inputs: Inputs, actions: Array) -> Array:
 
 @jax.jit
 def _of_probabilities(critic: Critic, inputs: Inputs, chances: Array) -> Array:
-    every = jnp.arange(chances.shape[1])[:, None]
-    value = jnp.sum(chances.T * critic(inputs)(every).value(), 0)
-    return jnp.column_stack([value, critic.members[0].features(inputs, every)])
+    value = jnp.sum(chances.T * critic(inputs)(None).value(), 0)
+    return jnp.column_stack([value, critic.members[0].features(inputs, chances)])

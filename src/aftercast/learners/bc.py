@@ -1,23 +1,23 @@
 """Behaviour cloning: the likelihood of the logged actions, each with weight 1."""
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
 from aftercast.learners.losses import weighted_likelihood
-from aftercast.learners.recipe import Context, Metrics, Objective, Plan
+from aftercast.learners.recipe import Context, Metrics, Objective, Phase, Plan, Recipe, Task
 from aftercast.learners.settings import BC
-from aftercast.models.networks import Architecture, Networks
+from aftercast.models.networks import Networks
 
 
-class Cloning(eqx.Module):
+def cloning_loss(networks: Networks, context: Context) -> tuple[Array, Metrics]:
+    _, inputs, action = context.batch.decision
+    return weighted_likelihood(networks.actor(inputs), action, jnp.ones(len(action))), {}
+
+
+class Cloning(Recipe):
     def objectives(self) -> tuple[Objective, ...]:
-        return (Objective("actor", self.actor_loss),)
-
-    def actor_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
-        _, inputs, action = context.batch.decision
-        return weighted_likelihood(networks.actor(inputs), action, jnp.ones(len(action))), {}
+        return (Objective("actor", cloning_loss),)
 
 
-def plan(settings: BC) -> Plan:
-    return Plan(Cloning(), Architecture(*settings.widths, settings.components), n_step=0)
+def plan(settings: BC, task: Task) -> Plan:
+    return Plan(settings.architecture(), (Phase(Cloning(), 1, n_step=0),))

@@ -5,12 +5,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from aftercast.learners.losses import td_loss
-from aftercast.learners.recipe import Context, Decision, Metrics, Objective
-from aftercast.models.distributions import Categorical, Distribution, PointMass
+from aftercast.learners.recipe import Context, Hop, Metrics, Objective, Recipe
+from aftercast.models.distributions import Candidates
 from aftercast.models.networks import Networks
 
 
-class FittedQ(eqx.Module):
+class FittedQ(Recipe):
     """The policy is a table with a row for each logged observation, so it can be any rule."""
 
     choices: Array  # each discrete action's probability, or the scaled continuous action
@@ -20,8 +20,10 @@ class FittedQ(eqx.Module):
         return (Objective("critic", self.critic_loss),)
 
     def critic_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
-        return td_loss(networks.critic, self.policy, context)
+        return td_loss(networks.critic, self.next_actions, context)
 
-    def policy(self, decision: Decision) -> Distribution:
-        choice = self.choices[decision.row]
-        return Categorical(jnp.log(choice)) if self.discrete else PointMass(choice)
+    def next_actions(self, hop: Hop, key: Array) -> Candidates:
+        choice = self.choices[hop.arrival.row]
+        if self.discrete:
+            return Candidates(jnp.indices(choice.T.shape)[0], choice.T)
+        return Candidates.only(choice)

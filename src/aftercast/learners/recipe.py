@@ -1,12 +1,20 @@
 """What the training loop gives a learner, and what it asks of one."""
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+import equinox as eqx
+import numpy as np
 from jax import Array
 
-from aftercast.models.encoders import Inputs
-from aftercast.models.networks import Architecture, Critic, Networks
+from aftercast.logs import DiscreteActions, Schema
+from aftercast.models.architecture import Architecture
+from aftercast.models.critics import Critic
+from aftercast.models.inputs import Inputs
+from aftercast.models.layers import parameter
+from aftercast.models.networks import Networks
+from aftercast.models.scaling import Scaling
 
 
 class Decision(NamedTuple):
@@ -24,9 +32,17 @@ class Hop(NamedTuple):
     continues: Array  # (batch,): whether the arrival's action and the next hop were logged
 
 
+class Reached(NamedTuple):
+    """A goal that each decision did lead to, during its first hop."""
+
+    goal: Inputs
+    weight: Array  # (batch,): the share of the discounted future that the hop covers
+
+
 class Batch(NamedTuple):
     decision: Decision
     hops: tuple[Hop, ...]
+    reached: Reached | None = None
 
 
 class Context(NamedTuple):
@@ -44,17 +60,58 @@ class Objective(NamedTuple):
     network: str  # the field of `Networks` that is trained; the others get no gradient
     loss: Callable[[Networks, Context], tuple[Array, Metrics]]
     every: int = 1
+    pace: float = 1.0  # its share of the learning rate
 
 
-class Recipe(Protocol):
+class Recipe(eqx.Module):
     """A pytree: its arrays are passed to the compiled loop, so they never force a recompile."""
 
-    def objectives(self) -> tuple[Objective, ...]: ...
+    def begin(self, networks: Networks, context: Context) -> Networks:
+        """Run once before the updates, on a large batch."""
+        return networks
+
+    def objectives(self) -> tuple[Objective, ...]:
+        return ()
+
+
+class Phase(NamedTuple):
+    recipe: Recipe
+    length: float  # in units of the data's usual number of steps
+    n_step: int  # 0 if rewards are not used
 
 
 class Plan(NamedTuple):
-    """A recipe, with the networks and batches that it needs."""
+    """Phases that hand the same networks on."""
 
-    recipe: Recipe
     architecture: Architecture
-    n_step: int  # 0 if rewards are not used
+    phases: tuple[Phase, ...]
+    state_value: bool = False  # whether `Networks.value` is needed
+
+
+class Task(NamedTuple):
+    """What a plan may adapt to."""
+
+    schema: Schema
+    scaling: Scaling
+    discount: float
+    horizon: float
+
+    @property
+    def discrete(self) -> bool:
+        return isinstance(self.schema.action, DiscreteActions)
+
+    def n_step(self, chosen: int | None) -> int:
+        return chosen or (1 if self.discrete else 5)
+
+    def in_critic_units(self, amount: float | None) -> Array | None:
+        return None if amount is None else parameter(amount / self.scaling.value_scale)
+
+    def softness(self, discrete: float, at_once: float, far: float) -> float:
+        """An adaptive temperature, in standard deviations of the advantages.
+
+        A discrete policy changes only once a better action outweighs the usual one. Any tilt moves
+        a continuous one, and over a long horizon the moves add up and leave the data.
+        """
+        if self.discrete:
+            return discrete
+        return float(np.interp(math.log(self.horizon), [0, 4], [at_once, far]))

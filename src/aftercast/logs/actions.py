@@ -74,6 +74,8 @@ class ContinuousActions:
     scalar: bool = False
     """Whether an action is a bare number, and not a list of one or more."""
     kind: ClassVar[Literal["continuous"]] = "continuous"
+    sizes: ClassVar[tuple[int, ...]] = ()
+    """The options of each discrete part, of which these have none."""
 
     def encode(self, values: Any) -> NDArray[np.float32]:
         parts = _given_parts(values, self.columns)

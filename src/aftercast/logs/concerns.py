@@ -42,7 +42,7 @@ def concerns(logs: "Logs") -> list[str]:
 
 def _values(logs: "Logs", sample: NDArray[np.int64]) -> Iterator[tuple[str, str, NDArray[Any]]]:
     """Each observed number or code in the sample, after its column's name and its own."""
-    schema, (numbers, codes, _) = logs.schema.observation, logs.observations
+    schema, (numbers, codes, *_) = logs.schema.observation, logs.observations
     sampled = logs.observations._replace(numbers=numbers[sample], codes=codes[sample])
     for feature, values in zip(schema.features, schema.split(sampled), strict=True):
         for name, part in zip(part_names(feature.name, feature.width), values.T, strict=True):

@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from aftercast.errors import InputError
 from aftercast.logs import limits
 from aftercast.logs.columns import Column, Kind
-from aftercast.logs.spelling import MISSING, Label, label_key, own_labels, plain_text
-from aftercast.logs.wording import option
+from aftercast.logs.spelling import MISSING, Label, label_key, name_key, own_labels, plain_text
+from aftercast.logs.wording import listed, option
 
 _DATE = r"^\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{2,4}\b"
 _QUANTITY = r"^\s*[-(]?\p{Sc}? ?-?\d[\d.,]* ?[\p{Sc}%°)\p{L}/-]{0,6}\s*$"
@@ -30,6 +31,8 @@ class Observations(NamedTuple):
     """(rows, categorical columns); 0 is a category that the logs never showed."""
     allowed: NDArray[np.bool_] | None = None
     """(rows, actions)."""
+    images: tuple[NDArray[np.uint8], ...] = ()
+    """Each (rows, height, width, channels)."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,27 @@ class ObservationSchema:
     def category_sizes(self) -> tuple[int, ...]:
         categorical = (f for f in self.features if f.categories is not None)
         return tuple(1 + len(f.categories or ()) + f.may_be_missing for f in categorical)
+
+    @cached_property
+    def image_shapes(self) -> tuple[tuple[int, int, int], ...]:
+        return ()
+
+    def places(self, names: Sequence[str]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Where some columns, or items of list columns, lie among the numbers and the codes."""
+        keys, found = [*map(name_key, names)], set[str]()
+
+        def matching(columns: Sequence[str]) -> tuple[int, ...]:
+            spellings = [{name_key(c), name_key(c.partition("[")[0])} & {*keys} for c in columns]
+            found.update(*spellings)
+            return tuple(i for i, hits in enumerate(spellings) if hits)
+
+        places = matching(self.number_names), matching(self.category_names)
+        if unknown := [name for name, key in zip(names, keys, strict=True) if key not in found]:
+            raise InputError(
+                f"A goal can only state observed numbers and categories, and {listed(unknown)} "
+                f"is not among {listed(self.number_names + self.category_names)}."
+            )
+        return places
 
     def join(self, values: Sequence[NDArray[Any]], rows: int) -> Observations:
         """Each feature's values side by side."""

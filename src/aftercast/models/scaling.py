@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aftercast.logs import Observations
-from aftercast.models.encoders import Inputs
+from aftercast.models.inputs import Inputs
 
 Floats = NDArray[np.floating[Any]]
 
@@ -46,7 +46,9 @@ class Scaling:
             block[:, columns:] = missing[:, self.may_be_missing]
         allowed = observations.allowed
         allowed = None if allowed is None else padded(allowed, rows, True)
-        return Inputs(numbers, padded(observations.codes, rows), allowed)  # type: ignore[arg-type]
+        # Images are too large to pad or copy.
+        codes, images = padded(observations.codes, rows), observations.images
+        return Inputs(numbers, codes, allowed, images)  # type: ignore[arg-type]
 
     def actions(self, actions: NDArray[Any]) -> NDArray[Any]:
         if not self.action_scale.size:

@@ -50,4 +50,17 @@ class HistogramHead(eqx.Module):
         return -jnp.sum(target * jax.nn.log_softmax(outputs), -1)
 
 
+class OddsHead(ScalarHead):
+    """A classifier's logit, whose odds are the value.
+
+    The pair is a positive example with the target as its weight, and a negative one with weight 1.
+    """
+
+    def belief(self, outputs: Array) -> Array:
+        return jnp.exp(jnp.minimum(outputs, 30))
+
+    def loss(self, outputs: Array, target: Array) -> Array:
+        return (target * jax.nn.softplus(-outputs) + jax.nn.softplus(outputs))[..., 0]
+
+
 ValueHead = ScalarHead | HistogramHead

@@ -10,12 +10,15 @@ from jax import Array
 from numpy.typing import NDArray
 
 from aftercast.errors import InputError
-from aftercast.learners.settings import require_seed
-from aftercast.logs import DiscreteActions, Observations, Roles, Schema
-from aftercast.models.encoders import Inputs
-from aftercast.models.inference import in_batches, probabilities
-from aftercast.models.networks import Actor, Architecture, Critic, Networks
+from aftercast.learners.checks import require_seed
+from aftercast.logs import DiscreteActions, Logs, Observations, Roles, Schema
+from aftercast.models.architecture import Architecture
+from aftercast.models.inference import in_batches, modes, probabilities, q_values
+from aftercast.models.inputs import Inputs
+from aftercast.models.networks import Networks
 from aftercast.models.scaling import Scaling
+from aftercast.training.sampling import timeline
+from aftercast.training.trainer import Trained
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,21 +51,25 @@ class Policy:
         """One action a row: the policy's favourite, or a random draw if `sample`."""
         observations = self.schema.encode(rows)
         if not sample:
-            return self.schema.action.decode(self.choose(observations))
+            return self.schema.action.decode(
+                self.scaling.logged_actions(self._run(modes, observations))
+            )
         if seed is not None:
             require_seed(seed)
         seeds = np.random.default_rng(seed).integers(1 << 31, size=len(observations.numbers))
-        drawn = self._run(_draw, self.networks.actor, observations, seeds)
+        drawn = self._run(_draw, observations, seeds)
         return self.schema.action.decode(self.scaling.logged_actions(drawn))
 
-    def choose(self, observations: Observations) -> NDArray[Any]:
-        """What `act` does, for observations and actions as `Logs` holds them."""
-        return self.scaling.logged_actions(self._run(_mode, self.networks.actor, observations))
+    def choose(self, logs: Logs) -> NDArray[Any]:
+        """The action at each of the logs' observations, given its past, as `Logs` holds actions."""
+        table = timeline(logs, self.scaling, self.architecture.encoding.steps)
+        rows = np.arange(len(logs.observations.numbers))
+        return self.scaling.logged_actions(in_batches(modes, self.networks, table, rows))
 
     def probabilities(self, rows: Any) -> NDArray[np.float64]:
         """(rows, actions): the chances with which `act(sample=True)` takes each action."""
         count = len(self.actions)
-        chances = self._run(probabilities, self.networks.actor, self.schema.encode(rows))
+        chances = self._run(probabilities, self.schema.encode(rows))
         chances = chances.astype(np.float64).reshape(-1, count)
         return np.asarray(chances / chances.sum(1, keepdims=True))
 
@@ -72,25 +79,24 @@ class Policy:
         """
         if not self.architecture.critics:
             raise InputError("This policy was cloned without a critic. Fit CRR to get values.")
-        observations, critic = self.schema.encode(rows), self.networks.critic
+        observations = self.schema.encode(rows)
         if actions is None:
-            everything = np.arange(len(self.actions))[:, None]
-            values = self._run(_all_values, (critic, everything), observations)
+            count = len(self.actions)
+            values = self._run(q_values, observations).reshape(-1, count)
         else:
             encoded, count = self.schema.action.encode(actions), len(observations.numbers)
             if len(encoded) != count:
                 raise InputError(f"There are {count} rows but {len(encoded)} actions.")
-            values = self._run(_values, critic, observations, self.scaling.actions(encoded))
+            values = self._run(q_values, observations, self.scaling.actions(encoded))
         return (-1 if self.roles.cost else 1) * self.scaling.logged_values(values)
 
     def start(self) -> "Episode":
         """Begin an episode, to be acted out a row at a time."""
         return Episode(self)
 
-    def _run(
-        self, function: Callable[..., Array], network: Any, rows: Observations, *more: Any
-    ) -> NDArray[Any]:
-        return in_batches(function, network, self.scaling.inputs(rows), *more)
+    def _run(self, function: Callable[..., Array], rows: Observations, *more: Any) -> NDArray[Any]:
+        inputs, every = self.scaling.inputs(rows), np.arange(len(rows.numbers))
+        return in_batches(function, self.networks, inputs, every, *more)
 
 
 @dataclass(frozen=True)
@@ -101,22 +107,14 @@ class Episode:
         return self.policy.act(row, sample=sample, seed=seed)
 
 
-@jax.jit
-def _mode(actor: Actor, inputs: Inputs) -> Array:
-    return actor(inputs).mode()
+def deploy(
+    trained: Trained, logs: Logs, discount: float, fingerprints: NDArray[np.uint64]
+) -> Policy:
+    """The policy that was trained on `logs`."""
+    architecture, scaling, networks, *_ = trained
+    return Policy(logs.schema, logs.roles, discount, scaling, architecture, networks, fingerprints)
 
 
 @jax.jit
-def _draw(actor: Actor, inputs: Inputs, seeds: Array) -> Array:
-    return actor(inputs).sample(jax.random.key(seeds[0]), 1)[0]
-
-
-@jax.jit
-def _values(critic: Critic, inputs: Inputs, actions: Array) -> Array:
-    return critic(inputs)(actions).value()
-
-
-@jax.jit
-def _all_values(critic_and_actions: tuple[Critic, Array], inputs: Inputs) -> Array:
-    critic, actions = critic_and_actions
-    return critic(inputs)(actions).value().T
+def _draw(networks: Networks, inputs: Inputs, seeds: Array) -> Array:
+    return networks.policy(inputs).sample(jax.random.key(seeds[0]), 1)[0]

@@ -13,12 +13,13 @@ import safetensors.numpy
 
 from aftercast.errors import InputError
 from aftercast.logs import Roles, Schema
-from aftercast.models.networks import Architecture, build
+from aftercast.models.architecture import Architecture
+from aftercast.models.networks import build
 from aftercast.models.scaling import Scaling
 from aftercast.policy.acting import Policy
 from aftercast.training.runtime import use_compilation_cache
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, ARRAYS = "policy.json", "policy.safetensors"
 
 
@@ -31,7 +32,7 @@ def policy_files(policy: Policy) -> dict[str, bytes]:
         "format": FORMAT,
         "sha256": hashlib.sha256(stored).hexdigest(),
         "discount": policy.discount,
-        "architecture": asdict(policy.architecture),
+        "architecture": policy.architecture.to_dict(),
         "roles": policy.roles.to_dict(),
         "schema": policy.schema.to_dict(),
     }
@@ -63,8 +64,7 @@ def _policy(manifest: dict[str, Any], stored: bytes) -> Policy:
     use_compilation_cache()
     arrays, schema = safetensors.numpy.load(stored), Schema.from_dict(manifest["schema"])
     scaling = Scaling(**{field.name: arrays[f"scaling.{field.name}"] for field in fields(Scaling)})
-    shape = manifest["architecture"]
-    architecture = Architecture(**shape | {k: tuple(shape[k]) for k in ("actor", "critic")})
+    architecture = Architecture.from_dict(manifest["architecture"])
 
     def restored(path: Any, blank: jax.Array) -> Any:
         if arrays[_name(path)].shape != blank.shape:

@@ -1,7 +1,6 @@
 """report.html: one self-contained page on an evaluation, for a reader who is new to RL."""
 
 import math
-from dataclasses import asdict
 from pathlib import PurePath
 
 import jinja2
@@ -54,6 +53,6 @@ def render(
         differences=decisions and compare(decisions),
         gaps=differences.gaps(decisions) if decisions else [],
         learner=type(learner).__name__,
-        settings=asdict(learner),
+        settings={k: v for k, v in learner.to_dict().items() if k != "name"},
         curves=curves,
     )

@@ -45,4 +45,9 @@ def curve(steps: Sequence[float], values: Sequence[float]) -> Curve:
     # Two at least, since a line of one point draws nothing.
     drawn = np.linspace(0, len(finite) - 1, np.clip(len(finite), 2, _MOST_POINTS)).astype(int)
     points = " ".join(f"{across.at(finite[i][0])},{up.at(finite[i][1])}" for i in drawn)
-    return Curve(points, number(finite[0][1]), number(finite[-1][1]), len(finite) < len(values))
+    return Curve(
+        points,
+        number(finite[0][1]),
+        number(finite[-1][1]),
+        len(finite) < sum(v is not None for v in values),
+    )

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from aftercast.errors import InputError
-from aftercast.learners.settings import require_count, require_seed
+from aftercast.learners.checks import require_count, require_seed
 
 if TYPE_CHECKING:
     from aftercast.policy.acting import Policy

@@ -30,7 +30,7 @@ def from_logs(logs: Logs, discount: float = 0.99, unseen: ArrayLike = 0.0) -> Lo
         raise InputError(f"{logs.source}: exact solvers need discrete actions. Try {remedy}.")
     if logs.rewards is None:
         raise InputError(f"{logs.source}: exact solvers need rewards. Add {option('reward')}.")
-    numbers, codes, _ = logs.observations
+    numbers, codes, *_ = logs.observations
     # NaN differs from itself, but every missing number is the same observation.
     keys = np.column_stack([np.nan_to_num(numbers, nan=np.inf), codes])
     _, first, state = np.unique(keys, axis=0, return_index=True, return_inverse=True)

@@ -21,17 +21,19 @@ class Paths(NamedTuple):
     discount: NDArray[np.float64]  # of what follows; 0 after a terminal
     arrival: NDArray[np.int32]  # index among the observations
     continues: NDArray[np.bool_]  # whether the arrival is a logged transition of the same episode
+    length: NDArray[np.int32]  # in steps
 
     def then(self, other: Self) -> "Paths":
         """Each path followed by `other`'s path from its arrival, where there is one."""
         reward, discount = self.reward.copy(), self.discount.copy()
         arrival, continues = self.arrival.copy(), self.continues.copy()
-        rows = np.flatnonzero(self.continues)
+        rows, length = np.flatnonzero(self.continues), self.length.copy()
         middle = self.arrival[rows]
+        length[rows] += other.length[middle]
         reward[rows] += discount[rows] * other.reward[middle]
         discount[rows] *= other.discount[middle]
         arrival[rows], continues[rows] = other.arrival[middle], other.continues[middle]
-        return Paths(reward, discount, arrival, continues)
+        return Paths(reward, discount, arrival, continues, length)
 
 
 def is_transition(logs: Logs) -> NDArray[np.bool_]:
@@ -97,7 +99,17 @@ def one_step(logs: Logs, discount: float) -> Paths:
         np.where(logs.terminal, 0.0, discount),
         np.where(logs.following >= 0, logs.following, rows),
         continues,
+        np.ones(len(rows), np.int32),
     )
+
+
+def pasts(logs: Logs) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """For each observation, the one before it, and how many of its episode came earlier."""
+    before, depth = np.zeros((2, len(logs.observations.numbers)), np.int32)
+    rows, depth[: len(logs)] = np.flatnonzero(logs.following >= 0), logs.row_steps()
+    before[: len(logs)] = np.arange(len(logs)) - 1
+    before[logs.following[rows]], depth[logs.following[rows]] = rows, depth[rows] + 1
+    return before, depth
 
 
 def n_steps(logs: Logs, discount: float, steps: int) -> Paths:

@@ -1,18 +1,22 @@
 """The logs on the device, and batches drawn from them inside the compiled loop."""
 
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from aftercast.learners.recipe import Batch, Decision, Hop
+from aftercast.learners.recipe import Batch, Decision, Hop, Reached
 from aftercast.logs import DiscreteActions, Logs
-from aftercast.models.encoders import Inputs
+from aftercast.models.architecture import Encoding
+from aftercast.models.inputs import Inputs, Timeline
 from aftercast.models.scaling import Scaling, padded
-from aftercast.training.returns import dither, n_steps, row_weights
+from aftercast.models.vision import randomly_shifted
+from aftercast.training.returns import dither, n_steps, pasts, row_weights
 
 
 def capacity(rows: int) -> int:
@@ -21,8 +25,23 @@ def capacity(rows: int) -> int:
     return -(-rows // unit) * unit
 
 
+class Futures(NamedTuple):
+    """For relabelling goals."""
+
+    following: Array
+    spans: Array  # how many observations lie ahead of each row, within its first hop
+    discount: Array
+
+    def sample(self, key: Array, row: Array) -> tuple[Array, Array]:
+        """One of them, each less likely than the last by the discount; and their whole weight."""
+        span = self.spans[row]
+        weight = 1 - self.discount**span
+        wait = jnp.log1p(-weight * jax.random.uniform(key, row.shape)) / jnp.log(self.discount)
+        return self.following[row + wait.astype(int).clip(0, jnp.maximum(span - 1, 0))], weight
+
+
 class Replay(eqx.Module):
-    inputs: Inputs
+    timeline: Timeline
     actions: Array
     rewards: Array
     discounts: Array
@@ -30,7 +49,9 @@ class Replay(eqx.Module):
     continues: Array
     rows: Array  # the first `count` are drawn from
     count: Array
+    futures: Futures | None
     hops: int = eqx.field(static=True)
+    shift: int = eqx.field(static=True)
 
     def weighted(self, weights: NDArray[np.float64]) -> Self:
         """The same data, with each row drawn in proportion to its weight, which is at most 1."""
@@ -40,41 +61,100 @@ class Replay(eqx.Module):
         replay: Self = eqx.tree_at(lambda r: (r.rows, r.count), self, replacement)
         return replay
 
-    def decision(self, row: Array) -> Decision:
-        return Decision(row, jax.tree.map(lambda x: x[row], self.inputs), self.actions[row])
-
     def sample(self, key: Array, size: int) -> Batch:
-        # Half the cost of `randint`; the remainder's bias is at most count / 2³².
-        row = self.rows[jax.random.bits(key, (size,)) % self.count.astype(np.uint32)]
-        first, hops = self.decision(row), []
-        for _ in range(self.hops):
-            arrival = self.decision(self.arrivals[row])
+        row, goal, reached = self._draw(key, size), None, None
+        if self.futures is not None:
+            goal = self._as_goal(self._draw(jax.random.fold_in(key, 1), size))
+            future, weight = self.futures.sample(jax.random.fold_in(key, 2), row)
+            reached = Reached(self._as_goal(future), weight)
+
+        def decision(row: Array, index: int) -> Decision:
+            inputs = self.timeline.at(row)._replace(goal=goal)
+            if self.shift:
+                moves = jax.random.fold_in(key, 3 + index)
+                images = (randomly_shifted(each, moves, self.shift) for each in inputs.images)
+                inputs = inputs._replace(images=tuple(images))
+            return Decision(row, inputs, self.actions[row])
+
+        first, hops = decision(row, 0), []
+        for index in range(1, self.hops + 1):
+            arrival = decision(self.arrivals[row], index)
             hops.append(Hop(self.rewards[row], self.discounts[row], arrival, self.continues[row]))
             row = arrival.row
-        return Batch(first, tuple(hops))
+        return Batch(first, tuple(hops), reached)
+
+    def _draw(self, key: Array, size: int) -> Array:
+        # Half the cost of `randint`; the remainder's bias is at most count / 2³².
+        return self.rows[jax.random.bits(key, (size,)) % self.count.astype(np.uint32)]
+
+    def _as_goal(self, row: Array) -> Inputs:
+        return self.timeline.inputs._replace(allowed=None, images=()).at(row)
 
 
-def replay(logs: Logs, scaling: Scaling, discount: float, n_step: int) -> Replay:
-    """Discrete targets take `n_step` hops, so that a loss can leave the logs wherever the policy
-    would. A continuous policy never repeats a logged action, so there one hop spans all steps.
-    """
-    stride = 1 if isinstance(logs.schema.action, DiscreteActions) else max(n_step, 1)
-    paths, size = n_steps(logs, discount, stride), capacity(len(logs.observations.numbers))
-    # With these rewards the fixed point is exactly (Q − center) / scale, terminals included.
-    rewards = (paths.reward - scaling.value_center * (1 - paths.discount)) / scaling.value_scale
+def timeline(logs: Logs, scaling: Scaling, steps: int, rows: int | None = None) -> Timeline:
+    """The logs' observations, for decisions that see `steps` of them; padded to `rows`."""
+    inputs = scaling.inputs(logs.observations, rows)
+    if steps == 1:
+        return Timeline(inputs, None, None, steps)
+    before, depth = (padded(column, len(inputs.numbers)) for column in pasts(logs))
+    return Timeline(inputs, before, depth, steps)  # type: ignore[arg-type]
 
-    def column(values: NDArray[Any], dtype: Any = None) -> Any:
-        return jax.device_put(padded(np.asarray(values, dtype), size))
 
-    everything = Replay(
-        jax.device_put(scaling.inputs(logs.observations, size)),
-        column(scaling.actions(logs.actions)),
-        column(rewards, np.float32),
-        column(paths.discount, np.float32),
-        column(paths.arrival, np.int32),
-        column(paths.continues),
-        rows=jax.device_put(0),
-        count=jax.device_put(0),
-        hops=n_step // stride,
-    )
-    return everything.weighted(row_weights(logs) if n_step else np.ones(len(logs)))
+class Replays:
+    """Builds each kind of replay once, over one copy of the observations."""
+
+    def __init__(
+        self,
+        logs: Logs,
+        scaling: Scaling,
+        discount: float,
+        encoding: Encoding,
+        shift: int | None = None,
+    ):
+        self.logs, self.scaling, self.discount, self.encoding = logs, scaling, discount, encoding
+        sides = [min(shape[:2]) for shape in logs.schema.observation.image_shapes]
+        self.shift = 0 if not sides else min(sides) // 20 if shift is None else shift
+        self.size, self.built = capacity(len(logs.observations.numbers)), dict[int, Replay]()
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        table: Timeline = jax.device_put(
+            timeline(self.logs, self.scaling, self.encoding.steps, self.size)
+        )
+        return table
+
+    def __call__(self, n_step: int) -> Replay:
+        if n_step not in self.built:
+            self.built[n_step] = self._build(n_step)
+        return self.built[n_step]
+
+    def column(self, values: NDArray[Any], dtype: Any = None) -> Any:
+        return jax.device_put(padded(np.asarray(values, dtype), self.size))
+
+    def _build(self, n_step: int) -> Replay:
+        """Discrete targets take `n_step` hops, so that a loss can leave the logs wherever the
+        policy would. A continuous policy never repeats a logged action, so one hop spans them all.
+        """
+        logs, scaling, column, futures = self.logs, self.scaling, self.column, None
+        discrete = isinstance(logs.schema.action, DiscreteActions)
+        stride = 1 if discrete and not self.encoding.goal else max(n_step, 1)
+        paths = n_steps(logs, self.discount, stride)
+        # With these rewards the fixed point is exactly (Q − center) / scale, terminals included.
+        rewards = (paths.reward - scaling.value_center * (1 - paths.discount)) / scaling.value_scale
+        if self.encoding.goal:
+            spans = column(paths.length - (paths.discount == 0), np.int32)
+            futures = Futures(column(logs.following), spans, jax.device_put(self.discount))
+        everything = Replay(
+            self.timeline,
+            column(scaling.actions(logs.actions)),
+            column(rewards, np.float32),
+            column(paths.discount, np.float32),
+            column(paths.arrival, np.int32),
+            column(paths.continues),
+            rows=jax.device_put(0),
+            count=jax.device_put(0),
+            futures=futures,
+            hops=n_step // stride,
+            shift=self.shift,
+        )
+        return everything.weighted(row_weights(logs) if n_step else np.ones(len(logs)))

@@ -1,19 +1,24 @@
-"""Trains one learner on some logs, with every unset default taken from the data."""
+"""Trains learners on some logs, with every unset default taken from the data."""
 
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from aftercast.learners import bc, crr
-from aftercast.learners.recipe import Plan
-from aftercast.learners.settings import BC, CRR, Learner
-from aftercast.logs import DiscreteActions, Logs
-from aftercast.models.networks import Architecture, Networks, build
+from aftercast.learners.plans import plan
+from aftercast.learners.recipe import Phase, Plan, Task
+from aftercast.learners.settings import ClassifierAC, Learner
+from aftercast.logs import Logs
+from aftercast.models.actors import IndifferentActor
+from aftercast.models.architecture import Architecture
+from aftercast.models.networks import Networks, build
 from aftercast.models.scaling import Scaling
-from aftercast.training import runtime
-from aftercast.training.loop import Curves, Schedule, train
+from aftercast.training import odds, runtime
+from aftercast.training.loop import Curves, Schedule, joined, train
 from aftercast.training.returns import horizon
-from aftercast.training.sampling import replay
+from aftercast.training.sampling import Replays
 from aftercast.training.units import measure
 
 
@@ -22,38 +27,89 @@ class Trained(NamedTuple):
     scaling: Scaling
     networks: Networks
     curves: Curves
+    steps: int
 
 
-def default_steps(logs: Logs, discount: float) -> int:
+def usual_steps(rows: int, reach: float) -> int:
     """More passes for longer horizons, where values travel further; few for one-step logs,
     where more passes only fit the rewards' noise."""
-    reach = horizon(logs, discount)
     passes = 6.5 * np.sqrt(reach)
     fewest = 500 * np.sqrt(reach)
-    return int(round(np.clip(passes * len(logs.actions) / 256, min(fewest, 6000), 50_000), -2))
+    return int(round(np.clip(passes * rows / 256, min(fewest, 6000), 50_000), -2))
 
 
-def plan(learner: Learner, logs: Logs, scaling: Scaling, discount: float) -> Plan:
-    discrete = isinstance(logs.schema.action, DiscreteActions)
-    if isinstance(learner, CRR):
-        return crr.plan(learner, discrete, float(scaling.value_scale), horizon(logs, discount))
-    assert isinstance(learner, BC)
-    return bc.plan(learner)
+class Trainer:
+    """Learners trained by one trainer share its data, and any phase that they begin with alike."""
 
+    def __init__(self, logs: Logs, discount: float, seed: int):
+        runtime.use_compilation_cache()
+        self.logs, self.discount, self.seed = logs, discount, seed
+        self.scaling, self.horizon = measure(logs, discount), horizon(logs, discount)
+        self.usual_steps = usual_steps(len(logs), self.horizon)
+        self._replays: dict[Hashable, Replays] = {}
+        self._begun: dict[Hashable, tuple[Networks, Curves]] = {}
 
-def train_learner(logs: Logs, learner: Learner, steps: int, discount: float, seed: int) -> Trained:
-    runtime.use_compilation_cache()
-    scaling = measure(logs, discount)
-    recipe, architecture, n_step = plan(learner, logs, scaling, discount)
-    with runtime.progress_bar(f"Training {type(learner).__name__}", steps) as advance:
-        networks, curves = train(
-            recipe,
-            build(architecture, logs.schema, scaling, seed),
-            replay(logs, scaling, discount, n_step),
-            Schedule(steps, learner.learning_rate, seed),
-            learner.batch_size,
-            advance,
+    def train(self, learner: Learner, steps: int | None = None) -> Trained:
+        logs, scaling, values_hold = self.logs, self.scaling, True
+        if isinstance(learner, ClassifierAC):
+            logs, scaling, values_hold = odds.prepared(logs, scaling, self.discount, learner)
+        units = (learner.needs_rewards, isinstance(learner, ClassifierAC))
+        replays = self._replays.setdefault(
+            (units, learner.encoding, learner.shift),
+            Replays(logs, scaling, self.discount, learner.encoding, learner.shift),
         )
-    if "value" in curves:
-        curves["value"] = (logs.sign * scaling.logged_values(np.array(curves["value"]))).tolist()
-    return Trained(architecture, scaling, networks, curves)
+        course = plan(learner, Task(logs.schema, scaling, self.discount, self.horizon))
+        counts = self._steps_of(course, steps)
+        with runtime.progress_bar(f"Training {type(learner).__name__}", sum(counts)) as advance:
+            networks, curves = self._follow(course, counts, learner, replays, advance)
+        if "value" in curves:
+            curves["value"] = [
+                value and float(logs.sign * scaling.logged_values(np.array(value)))
+                for value in curves["value"]
+            ]
+        architecture, networks = course.architecture, networks.deployed()
+        if isinstance(networks.actor, IndifferentActor):
+            architecture = replace(architecture, actor=())
+        if not values_hold:
+            architecture = replace(architecture, critics=0)
+            networks = networks._replace(critic=replace(networks.critic, members=()))
+        return Trained(architecture, scaling, networks, curves, sum(counts))
+
+    def _steps_of(self, course: Plan, steps: int | None) -> list[int]:
+        ends = np.cumsum([0, *(phase.length for phase in course.phases)])
+        ends = np.ceil(ends * (steps / ends[-1] if steps else self.usual_steps) - 1e-6)
+        return [int(count) for count in np.diff(ends)]
+
+    def _follow(
+        self,
+        course: Plan,
+        counts: list[int],
+        learner: Learner,
+        replays: Replays,
+        advance: Callable[[int], None],
+    ) -> tuple[Networks, Curves]:
+        def run(phase: Phase, networks: Networks, schedule: Schedule) -> tuple[Networks, Curves]:
+            data = replays(phase.n_step)
+            return train(phase.recipe, networks, data, schedule, learner.batch_size, advance)
+
+        schedules = [Schedule.of(learner, count, self.seed, i) for i, count in enumerate(counts)]
+        fresh = build(
+            course.architecture, self.logs.schema, replays.scaling, self.seed, course.state_value
+        )
+        # A chooser takes no part in a first phase that has no settings of its own.
+        first, shapes = course.phases[0], replace(course.architecture, chooser=None, draws=0)
+        shared = not jax.tree.leaves(first.recipe)
+        key = shared and (first, shapes, schedules[0], learner.batch_size, replays)
+        if not shared:
+            networks, curves = run(first, fresh, schedules[0])
+        else:
+            if key in self._begun:
+                advance(counts[0])
+            else:
+                self._begun[key] = run(first, fresh.without_chooser(), schedules[0])
+            networks, curves = self._begun[key]
+            networks = networks._replace(chooser=fresh.chooser, temperature=fresh.temperature)
+        for phase, schedule in zip(course.phases[1:], schedules[1:], strict=True):
+            networks, later = run(phase, networks, schedule)
+            curves = joined(curves, later)
+        return networks, dict(curves)

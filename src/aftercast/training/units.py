@@ -10,7 +10,6 @@ SAMPLE_ROWS = 100_000
 
 
 def measure(logs: Logs, discount: float) -> Scaling:
-    discrete = isinstance(logs.schema.action, DiscreteActions)
     returns = logged_returns(logs, discount)
     center, scale = returns.mean(), returns.std()
     if scale <= 1e-6 * abs(center):
@@ -20,12 +19,21 @@ def measure(logs: Logs, discount: float) -> Scaling:
     return Scaling(
         *standardizer(logs.observations.numbers[: len(logs.actions)]),
         np.array(logs.schema.observation.may_be_missing, bool),
-        *standardizer(np.empty((1, 0)) if discrete else logs.actions),
+        *_action_units(logs),
         value_center=np.array(center),
         value_scale=np.array(scale),
         value_bounds=(bounds - center) / scale,
         return_range=(np.array([returns.min() - margin, returns.max() + margin]) - center) / scale,
     )
+
+
+def _action_units(logs: Logs) -> tuple[Floats, Floats]:
+    """Discrete parts, which follow the continuous ones, stay one-hot."""
+    if isinstance(action := logs.schema.action, DiscreteActions):
+        return np.empty(0), np.empty(0)
+    center, scale = standardizer(logs.actions[:, : len(action.low)])
+    one_hot = (0, sum(action.sizes))
+    return np.pad(center, one_hot), np.pad(scale, one_hot, constant_values=1)
 
 
 def standardizer(table: Floats) -> tuple[Floats, Floats]:

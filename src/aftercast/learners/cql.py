@@ -1,0 +1,132 @@
+"""Conservative Q-learning (Kumar et al., 2020).
+
+The critic minimises ½·(Q − target)² + penalty·(V − Q(s, a)), with TD under the policy. V is
+temperature·log mean exp(Q / temperature) over all actions, or E_π Q in Equation 2 of Eysenbach
+et al. The actor maximises Q + temperature·entropy, which for discrete actions is a softmax of Q.
+"""
+
+from typing import cast
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from aftercast.learners.groundwork import Groundwork, advantage_spread
+from aftercast.learners.losses import expected_score, td_loss
+from aftercast.learners.recipe import Context, Metrics, Objective, Phase, Plan, Recipe, Task
+from aftercast.learners.settings import CQL
+from aftercast.models.actors import IndifferentActor
+from aftercast.models.distributions import Candidates, Distribution
+from aftercast.models.inputs import Inputs
+from aftercast.models.networks import Networks
+
+# Unless it is set. The lower it is, the more the penalty alone decides the policy.
+TEMPERATURE_PER_PENALTY = 0.5
+
+
+class Conservative(Recipe):
+    # The first three are in the critic's units.
+    penalty: Array | None
+    temperature: Array | None
+    threshold: Array | None
+    softness: float  # the penalty, if there is none, in deviations of the advantages
+    logsumexp: bool = eqx.field(static=True)
+    draws: int = eqx.field(static=True)
+    actions: int | None = eqx.field(static=True)  # how many, if they can be listed
+
+    def begin(self, networks: Networks, context: Context) -> Networks:
+        penalty, temperature = self.penalty, self.temperature
+        if penalty is None:
+            penalty = self.softness * advantage_spread(networks, context)
+        return networks._replace(
+            actor=IndifferentActor(self.actions) if self.actions else networks.actor,
+            temperature=TEMPERATURE_PER_PENALTY * penalty if temperature is None else temperature,
+            log_penalty=jnp.log(penalty),
+        )
+
+    def objectives(self) -> tuple[Objective, ...]:
+        objectives = [Objective("critic", self.critic_loss)]
+        if not self.actions:
+            objectives.append(Objective("actor", self.actor_loss, pace=0.3))
+        if self.threshold is not None:
+            objectives.append(Objective("log_penalty", self.lagrange_loss, pace=5))
+        return tuple(objectives)
+
+    def critic_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
+        loss, metrics = td_loss(
+            networks.critic,
+            lambda hop, key: _policy(networks, hop.arrival.inputs).candidates(key, 1),
+            context,
+        )
+        gap = self.gap(networks, context)
+        return loss / 2 + jnp.exp(networks.log_penalty) * gap, metrics | {"gap": gap}
+
+    def gap(self, networks: Networks, context: Context) -> Array:
+        """How much more the critics expect of other actions than of the logged one."""
+        _, inputs, action = context.batch.decision
+        q, temperature = networks.critic(inputs), networks.temperature
+        if self.logsumexp:
+            actions, weights = self.over_all_actions(networks, context)
+            scores = q(actions).each_value() / temperature
+            others = temperature * jax.nn.logsumexp(scores + jnp.log(weights), 1)
+        else:
+            actions, weights = _policy(networks, inputs).candidates(context.key, self.draws)
+            others = jnp.sum(weights * q(actions).each_value(), 1)
+        return jnp.mean(others - q(action).each_value())
+
+    def over_all_actions(self, networks: Networks, context: Context) -> Candidates:
+        """Draws from the uniform, π(s) and π(s′), weighted so that each stands for the uniform."""
+        batch, keys = context.batch, jax.random.split(context.key, 3)
+        policy = _policy(networks, batch.decision.inputs)
+        pooled, log_uniform = policy.uniform(keys[0], self.draws)
+        if self.actions:
+            return pooled
+        for i, proposal in enumerate((policy, _policy(networks, batch.hops[0].arrival.inputs)), 1):
+            actions, weights = proposal.candidates(keys[i], self.draws)
+            weights *= jnp.exp(jnp.minimum(log_uniform - proposal.log_prob(actions), 20))
+            pooled = Candidates(actions, weights).blend(pooled, 1 / (1 + i))
+        return pooled
+
+    def actor_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
+        _, inputs, action = context.batch.decision
+        policy, q = networks.actor(inputs), networks.critic(inputs)
+
+        def score(action: Array, log_prob: Array) -> Array:
+            return q(action).value() / networks.temperature - log_prob
+
+        error = jnp.square(policy.mode() - action).mean()
+        return -expected_score(policy, score, context.key), {"action error": error}
+
+    def lagrange_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
+        """Raises the penalty while the gap is above the threshold, within what stays finite."""
+        assert self.threshold is not None
+        log_penalty = networks.log_penalty
+        excess = jax.lax.stop_gradient(self.gap(networks, context) - self.threshold)
+        loss = -excess * log_penalty.clip(-12, 8)
+        return loss, {"penalty": jnp.exp(log_penalty)}
+
+
+def _policy(networks: Networks, inputs: Inputs) -> Distribution:
+    """Over discrete actions, where it has a chooser, the policy is still a categorical."""
+    return cast(Distribution, jax.lax.stop_gradient(networks.policy(inputs)))
+
+
+def plan(settings: CQL, task: Task) -> Plan:
+    recipe = Conservative(
+        task.in_critic_units(settings.penalty),
+        task.in_critic_units(settings.temperature),
+        task.in_critic_units(settings.threshold),
+        softness=task.softness(0.3, 0.5, 1.0),
+        logsumexp=settings.form == "logsumexp",
+        draws=settings.draws,
+        actions=len(task.schema.action.labels) if task.discrete else None,  # type: ignore[union-attr]
+    )
+    n_step, warm = task.n_step(settings.n_step), settings.warm_start
+    length = 1 if task.horizon > 20 else 2
+    phases = (
+        Phase(Groundwork(), length * warm, n_step),
+        Phase(recipe, length * (1 - warm), n_step),
+    )
+    architecture = settings.architecture(chooser="softmax" if task.discrete else None)
+    return Plan(architecture, phases if warm else phases[1:])

@@ -1,0 +1,68 @@
+"""One-step RL (Brandfonbrener et al., 2021): fit the logging policy's values, then improve once.
+
+Equation 1 of Eysenbach et al. maximises E_π Q^β − temperature·KL(π‖β), whose solution is
+π ∝ β·exp(Q^β / temperature).
+"""
+
+from jax import Array
+
+from aftercast.learners.groundwork import Groundwork, Tempered
+from aftercast.learners.losses import (
+    advantage,
+    expected_score,
+    exponential_weights,
+    weighted_likelihood,
+)
+from aftercast.learners.recipe import Context, Metrics, Objective, Phase, Plan, Task
+from aftercast.learners.settings import OneStep
+from aftercast.models.networks import Networks
+
+WEIGHT_CAP = 100.0
+
+
+class ReverseKL(Tempered):
+    """The actor starts as the clone, of which a copy stays fixed."""
+
+    def begin(self, networks: Networks, context: Context) -> Networks:
+        return super().begin(networks, context)._replace(behavior=networks.actor)
+
+    def objectives(self) -> tuple[Objective, ...]:
+        return (Objective("actor", self.actor_loss),)
+
+    def actor_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
+        inputs = context.batch.decision.inputs
+        q, temperature = networks.critic(inputs), networks.temperature
+        behavior = networks.behavior(inputs)
+
+        def score(action: Array, log_prob: Array) -> Array:
+            return q(action).value() / temperature + behavior.log_prob(action) - log_prob
+
+        return -expected_score(networks.actor(inputs), score, context.key), {}
+
+
+class ExponentialWeights(ReverseKL):
+    def actor_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
+        _, inputs, action = context.batch.decision
+        baseline = networks.behavior(inputs).candidates(context.key, 2)
+        advantages = advantage(networks.critic(inputs), action, baseline)
+        weights = exponential_weights(advantages, networks.temperature, 1, WEIGHT_CAP)
+        return weighted_likelihood(networks.actor(inputs), action, weights), {}
+
+
+def plan(settings: OneStep, task: Task) -> Plan:
+    n_step, architecture = task.n_step(settings.n_step), settings.architecture()
+    tempering = task.in_critic_units(settings.temperature), task.softness(0.5, 0.4, 0.7)
+    if settings.improve == "best":
+        architecture = settings.architecture(chooser="best", draws=settings.draws)
+        improvement = Phase(Tempered(*tempering), 0, n_step)
+    elif settings.improve == "exp":
+        improvement = Phase(ExponentialWeights(*tempering), 0.5, n_step)
+    elif task.discrete:
+        # The solution can be written down, so there is nothing to train.
+        architecture = settings.architecture(chooser="softmax")
+        improvement = Phase(Tempered(*tempering), 0, n_step)
+    else:
+        improvement = Phase(ReverseKL(*tempering), 0.4, n_step)
+    return Plan(
+        architecture, (Phase(Groundwork(), 0.6 if task.horizon > 20 else 1, n_step), improvement)
+    )
