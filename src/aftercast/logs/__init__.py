@@ -2,8 +2,9 @@
 
 from aftercast.logs.actions import Actions, ContinuousActions, DiscreteActions
 from aftercast.logs.observations import Observations, ObservationSchema
-from aftercast.logs.reading import read_logs, read_rows
+from aftercast.logs.reading import read_logs
 from aftercast.logs.roles import Roles
+from aftercast.logs.rows import read_batches, read_rows
 from aftercast.logs.schema import Schema
 from aftercast.logs.store import Logs
 from aftercast.logs.wording import option, printable
@@ -20,6 +21,7 @@ __all__ = [
     "Schema",
     "option",
     "printable",
+    "read_batches",
     "read_logs",
     "read_rows",
     "write_table",

@@ -28,6 +28,9 @@ Kind = Literal["boolean", "integer", "float", "text"]
 _FLAGS = TRUTH | {"t": "1", "y": "1", "f": "0", "n": "0"}
 # Only a decimal point can stand in these; the one in 1.234 might group thousands.
 _SURELY_POINT = r"^[+-]?(0?|\d{4,})\.|\.(\d{1,2}|\d{4,})(e|$)"
+_WHICH_MARK = (
+    f"Say which mark is the decimal one: {option('decimal', ',')} or {option('decimal', '.')}."
+)
 _WRITTEN_LIST = r"^\s*\[[^]]*(\d|(?i)nan|null|true|false)[\s\S]*\]\s*$"
 
 
@@ -155,28 +158,34 @@ class Column:
 
     def _parsed(self, remedy: str) -> pl.Series:
         numbers = self.cells.cast(pl.Float64, strict=False)
-        if numbers.null_count() == self.cells.null_count() and (
-            self.cells.head(1000).str.contains(_SURELY_POINT).any()
-            or not self.cells.str.contains(".", literal=True).any()
-        ):
-            return numbers
+        if numbers.null_count() == self.cells.null_count():
+            if self.cells.head(1000).str.contains(_SURELY_POINT).any():
+                self._settle(".")
+                return numbers
+            if not self.cells.str.contains(".", literal=True).any():
+                return numbers
         text = plain_text(self.cells)
         text = text.set(text.is_in(MISSING_NUMBER).fill_null(False), None)
         if text.is_in([*TRUTH, "0", "1"]).all():
             return text.replace(TRUTH).cast(pl.Float64)
         point, comma = numbers_with(".", text), numbers_with(",", text)
-        mark: str | None = "." if point.count() > comma.count() else ","
-        if point.count() == comma.count() and (differ := point != comma).any():
+        mark = self.table.marks.get(self.cells.name)
+        if point.count() != comma.count():
+            mark = self._settle("." if point.count() > comma.count() else ",")
+        elif mark is None and (differ := point != comma).any():
             mark = self.table.decimal_mark
             if mark is None and (not self.table.point_is_decimal or text.str.contains(",").any()):
-                self.refuse(
-                    differ,
-                    "may have a decimal mark or a thousands mark. Say which mark is the decimal "
-                    f"one: {option('decimal', ',')} or {option('decimal', '.')}.",
-                )
+                self.refuse(differ, f"may have a decimal mark or a thousands mark. {_WHICH_MARK}")
+            mark = self._settle(mark or ".")
         numbers = comma if mark == "," else point
         self.refuse(numbers.is_null() & text.is_not_null(), f"is not a number. Correct it{remedy}.")
         return numbers
+
+    def _settle(self, mark: str) -> str:
+        """Earlier batches cannot be read again, so a later one must not contradict them."""
+        if self.table.marks.setdefault(self.cells.name, mark) != mark:
+            raise self.error(f"has numbers with either decimal mark. {_WHICH_MARK}")
+        return mark
 
     def required_numbers(self, role: str) -> NDArray[np.floating]:
         numbers = self.numbers()

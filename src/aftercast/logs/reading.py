@@ -1,4 +1,4 @@
-"""The two ways in: logs to learn from, and rows to act on."""
+"""From a table and its roles to logs to learn from."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -23,7 +23,7 @@ from aftercast.logs.store import Logs
 from aftercast.logs.table import Table
 from aftercast.logs.wording import option, quoted
 
-_LAGGED = "previous_{}"
+LAGGED = "previous_{}"
 
 
 def read_logs(source: Any, **options: Any) -> Logs:
@@ -56,7 +56,7 @@ def read_logs(source: Any, **options: Any) -> Logs:
     # What was inferred is now stated, so that another file is read the same way.
     inferred = observation.category_names
     categorical = tuple(n for n in roles.observe if n in inferred)
-    categorical += tuple(n for n in roles.lag if _LAGGED.format(n) in inferred)
+    categorical += tuple(n for n in roles.lag if LAGGED.format(n) in inferred)
     return Logs(
         source=table.source,
         roles=replace(roles, action_kind=action.kind, categorical=categorical),
@@ -78,41 +78,6 @@ def read_logs(source: Any, **options: Any) -> Logs:
         availability=availability,
         notes=tuple(dict.fromkeys(table.notes)),
     )
-
-
-def read_rows(path: Any, roles: Roles) -> pl.DataFrame:
-    """Rows to act on, in file order, ready for `Schema.encode`. `roles` are those of the logs."""
-    table = open_table(path, roles)
-    frame = table.select(table.names)
-    for name in roles.lag:
-        if not table.find(_LAGGED.format(name)):
-            frame = frame.with_columns(_previous(table, roles, name).alias(_LAGGED.format(name)))
-    # Only here is it known how the file writes its numbers, and on which line each one stands.
-    table = replace(table, frame=frame, order=None, locate=table.place)
-    for i, source in enumerate(roles.observe + roles.lag):
-        name = source if i < len(roles.observe) else _LAGGED.format(source)
-        column = Column.of(table, table.require(name, "for the policy to observe"))
-        text = column.cells.dtype == pl.String and source not in roles.categorical
-        if text and column.items().width is None:
-            numbers = pl.Series(column.cells.name, column.numbers(), nan_to_null=True)
-            frame = frame.with_columns(numbers)
-    return frame
-
-
-def _previous(table: Table, roles: Roles, name: str) -> pl.Series:
-    """A lagged column for rows in file order, from the rows before them in their episodes."""
-    purpose = f"from which to make {quoted(_LAGGED.format(name))}, nor that column itself"
-    cuts: dict[str, Any] = {
-        r: (n := getattr(roles, r)) and table.find(n) for r in ("terminal", "timeout", "group")
-    }
-    episode = tuple(table.require(n, purpose) for n in roles.episode)
-    if roles.group and not episode:
-        cuts["group"] = table.require(roles.group, purpose)
-    time = roles.time and table.require(roles.time, purpose)
-    episodes = arrange(table, replace(roles, episode=episode, time=time, time_limit=None, **cuts))
-    cells = Column.of(episodes.table, table.require(name, purpose)).previous(episodes.first).cells
-    order = episodes.table.order
-    return cells if order is None else cells.gather(np.argsort(order))
 
 
 def _rewards(
@@ -162,7 +127,7 @@ def _observations(
     for i, source in enumerate(roles.observe + roles.lag):
         name, column = source, Column.of(table, source)
         if i >= len(roles.observe):
-            name, column = _LAGGED.format(source), column.previous(episodes.first)
+            name, column = LAGGED.format(source), column.previous(episodes.first)
             if name in roles.observe:
                 raise table.error(f"lag would make a second {quoted(name)}. Leave one of them out.")
         feature, value = Feature.infer(name, column, source in roles.categorical)

@@ -42,7 +42,9 @@ class Schema:
             rows = {name: [value] for name, value in rows.items()}
         if not is_table(rows):
             return self._encode_array(rows)
-        table = from_memory(rows, "rows")
+        return self.encode_table(from_memory(rows, "rows"))
+
+    def encode_table(self, table: Table) -> Observations:
         observations = self.encode_observed(table)
         if not self.allowed or self.action.kind != "discrete":
             return observations

@@ -15,6 +15,8 @@ from aftercast.logs import limits
 from aftercast.logs.spelling import name_key, numbers_with, plain_text
 from aftercast.logs.wording import listed, printable, quoted, suggestion
 
+_BATCH_BYTES = 32_000_000
+
 
 @dataclass(frozen=True)
 class Table:
@@ -29,6 +31,8 @@ class Table:
     """The decimal mark, if the user has said."""
     point_is_decimal: bool = True
     """Whether 1.234 may be taken at face value when nothing speaks against it."""
+    marks: dict[str, str] = field(default_factory=dict)
+    """The decimal mark with which each column was read. The batches of a file share this."""
     notes: list[str] = field(default_factory=list)
     """What was assumed while reading, for the user to check."""
     order: NDArray[np.integer] | None = None
@@ -74,6 +78,21 @@ class Table:
     def reordered(self, rows: NDArray[np.integer]) -> "Table":
         return replace(self, order=rows if self.order is None else self.order[rows])
 
+    def batches(self, rows: int) -> Iterator["Table"]:
+        """Consecutive parts, each in memory. A table without rows gives one part."""
+        sample = self._slice(0, min(rows, 16)).select(self.names)
+        rows = batch_rows(rows, sample.estimated_size() / max(sample.height, 1))
+        for start in range(0, max(self.height, 1), rows):
+            yield self._slice(start, rows)
+
+    def _slice(self, start: int, rows: int) -> "Table":
+        if self.order is not None:
+            return replace(self, order=self.order[start : start + rows])
+        frame = self.frame.slice(start, rows)
+        with decoding(self.source):
+            frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+        return replace(self, frame=frame, locate=lambda row: self.place(start + row))
+
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
         spellings: dict[str, list[str]] = {}
@@ -118,6 +137,11 @@ class Table:
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.source}: {problem}")
+
+
+def batch_rows(most: int, row_bytes: float) -> int:
+    """Wide rows make shorter batches."""
+    return max(1, min(most, int(_BATCH_BYTES / max(row_bytes, 1))))
 
 
 @contextmanager

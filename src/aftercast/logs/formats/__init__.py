@@ -3,7 +3,7 @@
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import accumulate, takewhile
 from pathlib import Path
@@ -31,15 +31,22 @@ def _read_parquet(path: Path, roles: Roles) -> Table:
     return Table(printable(path), unnested(pl.scan_parquet(path.absolute(), glob=False)))
 
 
-_READERS: dict[str, Callable[[Path, Roles], Table]] = {
+Reader = Callable[[Path, Roles, int | None], Iterator[Table]]
+
+
+def _whole(read: Callable[[Path, Roles], Table]) -> Reader:
+    return lambda path, roles, rows: iter([read(path, roles)])
+
+
+_READERS: dict[str, Reader] = {
     suffix: reader
     for reader, suffixes in {
         read_delimited: ".csv .tsv .txt",
-        _read_parquet: ".parquet .pq",
+        _whole(_read_parquet): ".parquet .pq",
         read_json: ".jsonl .ndjson .json",
-        read_workbook: ".xlsx .xlsm .xls .ods",
-        read_hdf5: ".hdf5 .h5",
-        read_npz: ".npz",
+        _whole(read_workbook): ".xlsx .xlsm .xls .ods",
+        _whole(read_hdf5): ".hdf5 .h5",
+        _whole(read_npz): ".npz",
     }.items()
     for suffix in suffixes.split()
 }
@@ -47,21 +54,64 @@ _PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 
 
 def open_table(source: Any, roles: Roles) -> Table:
+    name = _name(source)
+    with decoding(name):
+        shards = list(_parts(source, roles, None))
+        table = _joined([shard for shard in shards if shard.height] or shards[:1], name)
+        if isinstance(table.frame, pl.LazyFrame) and table.height * len(table.names) < _LARGE_CELLS:
+            table = replace(table, frame=table.frame.collect())
+    return _understood(table, roles)
+
+
+def open_batches(source: Any, roles: Roles, rows: int) -> Iterator[Table]:
+    """The rows of `open_table` a batch at a time, all with the same columns; at least one batch."""
+    first, empty = None, None
+    with decoding(name := _name(source)):
+        for part in _parts(source, roles, rows):
+            if not part.height:
+                empty = empty or part
+                continue
+            for batch in part.batches(rows):
+                first = first or _understood(batch, roles)
+                yield replace(
+                    first,
+                    source=name,
+                    frame=_like(first, batch).collect(),
+                    locate=batch.place,
+                    order=None,
+                    decimal=first.decimal_mark,
+                    point_is_decimal=batch.point_is_decimal,
+                    notes=batch.notes,
+                )
+        if empty and not first:
+            yield _understood(next(empty.batches(rows)), roles)
+
+
+def place_in(source: Any, roles: Roles) -> Callable[[int], str]:
+    """Words for where a row is. They are found by reading again, since only an error needs them."""
+
+    def place(row: int) -> str:
+        for batch in open_batches(source, roles, 100_000):
+            if row < batch.height:
+                return batch.place(row)
+            row -= batch.height
+        raise InputError(f"{_name(source)} changed while it was being read.")
+
+    return place
+
+
+def _name(source: Any) -> str:
     if is_table(source):
-        table = from_memory(source, "the table")
-    elif isinstance(source, str | os.PathLike):
-        with decoding(printable(source)):
-            table = _open_path(Path(source).expanduser(), roles)
-            if (
-                isinstance(table.frame, pl.LazyFrame)
-                and table.height * len(table.names) < _LARGE_CELLS
-            ):
-                table = replace(table, frame=table.frame.collect())
-    else:
-        raise InputError(
-            f"Logs cannot be read from a {type(source).__name__}. Pass a path, a Minari id, a "
-            "DataFrame or a dict of arrays."
-        )
+        return "the table"
+    if isinstance(source, str | os.PathLike):
+        return printable(Path(source).expanduser())
+    raise InputError(
+        f"Logs cannot be read from a {type(source).__name__}. Pass a path, a Minari id, a "
+        "DataFrame or a dict of arrays."
+    )
+
+
+def _understood(table: Table, roles: Roles) -> Table:
     return replace(table, decimal=roles.decimal, implied={**_layout(table), **table.implied})
 
 
@@ -77,12 +127,24 @@ def _layout(table: Table) -> dict[str, str]:
     return {}
 
 
-def _open_path(path: Path, roles: Roles) -> Table:
+def _parts(source: Any, roles: Roles, rows: int | None) -> Iterator[Table]:
+    """A table for each file. Given `rows`, a reader that can yields several smaller ones."""
+    if is_table(source):
+        yield from_memory(source, _name(source))
+    elif (path := Path(source).expanduser()).exists() and not path.is_dir():
+        yield from _read_file(path, roles, rows)
+    elif dataset := find_dataset(path):
+        yield read_minari(dataset, _name(source))
+    else:
+        root, files = _files(path)
+        for file in files:
+            for part in _read_file(file, roles, rows):
+                yield _labelled(part, file.relative_to(root), roles)
+
+
+def _files(path: Path) -> tuple[Path, list[Path]]:
+    """The shards of a folder or a glob in order, after the folder that holds them all."""
     source = printable(path)
-    if path.exists() and not path.is_dir():
-        return _read_file(path, roles)
-    if dataset := find_dataset(path):
-        return read_minari(dataset, source)
     if path.is_dir():
         # LeRobot keeps other tables beside its steps.
         root = path / "data" if (path / "meta" / "info.json").is_file() else path
@@ -100,15 +162,14 @@ def _open_path(path: Path, roles: Roles) -> Table:
     files.sort(
         key=lambda f: [int(p) if i % 2 else p for i, p in enumerate(re.split(r"(\d+)", str(f)))]
     )
-    shards = [_labelled(_read_file(file, roles), file.relative_to(root), roles) for file in files]
-    return _joined(source, [shard for shard in shards if shard.height] or shards[:1])
+    return root, files
 
 
 def _suffix(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
 
 
-def _read_file(path: Path, roles: Roles) -> Table:
+def _read_file(path: Path, roles: Roles, rows: int | None) -> Iterator[Table]:
     source, suffix = printable(path), _suffix(path)
     if suffix in _PICKLES:
         raise InputError(
@@ -118,7 +179,7 @@ def _read_file(path: Path, roles: Roles) -> Table:
     if suffix not in _READERS:
         raise InputError(f"{source}: its name must end in one of {', '.join(_READERS)}.")
     with decoding(source):
-        return _READERS[suffix](path, roles)
+        yield from _READERS[suffix](path, roles, rows)
 
 
 def _hidden(file: Path, root: Path) -> bool:
@@ -152,16 +213,26 @@ def _labelled(shard: Table, path: Path, roles: Roles) -> Table:
     return replace(shard, frame=shard.frame.with_columns(columns)) if columns else shard
 
 
-def _joined(source: str, shards: list[Table]) -> Table:
-    first, frames = shards[0], []
-    for shard in shards:
-        names = [shard.require(name, f"as there is in {first.source}") for name in first.names]
-        for name in set(shard.names) - set(names):
-            first.require(name, f"as there is in {shard.source}")
-        frame = (shard.frame if shard.order is None else shard.select(shard.names)).lazy()
-        places = {name: place for place, name in enumerate(shard.names)}
-        pairs = zip(names, first.names, strict=True)
-        frames.append(frame.select(pl.nth(places[own]).alias(name) for own, name in pairs))
+def _like(first: Table, shard: Table) -> pl.LazyFrame:
+    """A shard's rows, under the first one's names and in their order."""
+    frame = (shard.frame if shard.order is None else shard.select(shard.names)).lazy()
+    if shard.names == first.names:
+        return frame
+    names = [shard.require(name, f"as there is in {first.source}") for name in first.names]
+    for name in set(shard.names) - set(names):
+        first.require(name, f"as there is in {shard.source}")
+    places = {name: place for place, name in enumerate(shard.names)}
+    pairs = zip(names, first.names, strict=True)
+    return frame.select(pl.nth(places[own]).alias(name) for own, name in pairs)
+
+
+def _joined(shards: list[Table], source: str) -> Table:
+    first = shards[0]
+    if len(shards) == 1:
+        return replace(
+            first, source=source, locate=first.locate or replace(first, order=None).place
+        )
+    frames = [_like(first, shard) for shard in shards]
     starts = [0, *accumulate(shard.height for shard in shards)]
 
     def locate(row: int) -> str:
