@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from aftercast.learners.settings import CRR as CRR
     from aftercast.learners.settings import IQL as IQL
     from aftercast.learners.settings import RCE as RCE
+    from aftercast.learners.settings import Auto as Auto
     from aftercast.learners.settings import ClassifierAC as ClassifierAC
     from aftercast.learners.settings import CLearning as CLearning
     from aftercast.learners.settings import OneStep as OneStep
     from aftercast.learners.settings import ReBRAC as ReBRAC
+    from aftercast.learners.settings import Tabular as Tabular
     from aftercast.logs import Logs as Logs
     from aftercast.logs import read_logs as read_logs
     from aftercast.policy.acting import Policy as Policy
@@ -26,10 +28,8 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that commands pay only for what they need.
 _HOMES = {
-    **dict.fromkeys(
-        ("BC", "CLearning", "CQL", "CRR", "ClassifierAC", "IQL", "OneStep", "RCE", "ReBRAC"),
-        "learners.settings",
-    ),
+    **dict.fromkeys(("Auto", "BC", "CRR", "OneStep", "CQL", "IQL", "ReBRAC"), "learners.settings"),
+    **dict.fromkeys(("ClassifierAC", "CLearning", "RCE", "Tabular"), "learners.settings"),
     "DivergenceError": "errors",
     "Evaluation": "evaluation.result",
     "InputError": "errors",

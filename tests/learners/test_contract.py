@@ -6,13 +6,12 @@ import pytest
 from samples import bandit, doses, one_step
 
 import aftercast as ac
-from aftercast.learners.settings import LEARNERS
 
 VARIANTS = [
     ac.CRR(filter="binary", critics=2, actor_every=2),
     ac.CRR(filter="binary_max", atoms=21, components=1, n_step=2),
 ]
-EVERY_LEARNER = [ac.BC(), ac.CRR()] + VARIANTS
+EVERY_LEARNER = [ac.BC(), ac.CRR(), *VARIANTS]
 
 
 def fitted(learner, frame, **options):

@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from aftercast import fitting
-from aftercast.cli.flags import RoleFlags, Switch, flags_of
+from aftercast.cli.flags import RoleFlags, Switch, flags_of, for_another_file
 from aftercast.errors import InputError
-from aftercast.learners.settings import LEARNERS, Learner
-from aftercast.logs import Roles, printable, read_logs
+from aftercast.learners.settings import LEARNERS, PUBLISHED_CRR, Learner
+from aftercast.logs import Roles, printable, read_logs, read_rows
 
 if TYPE_CHECKING:
     Settings = Any
 else:
     # Every learner's fields, all unset by default. The bases lend their docstrings to the help.
     _options = {f.name: f.type for learner in LEARNERS.values() for f in fields(learner)}
-    _options |= {"examples": str, "encoder": Annotated[Any, Parameter(parse=False)]}
+    _options |= {"examples": str, "candidates": tuple[str, ...]}
+    _options |= {"encoder": Annotated[Any, Parameter(parse=False)]}
     Settings = make_dataclass(
         "Settings",
         [(name, kind | None, None) for name, kind in _options.items()],
@@ -36,7 +37,7 @@ def fit(
     *,
     out: Path,
     roles: RoleFlags = None,
-    learner: str = "crr",
+    learner: str = "auto",
     settings: Annotated[Settings | None, flags_of("Learner")] = None,
     steps: int | None = None,
     discount: float = 0.99,
@@ -54,7 +55,8 @@ def fit(
     out
         The run folder to write.
     learner
-        bc, crr, onestep, cql, iql, rebrac, classifier, clearning or rce.
+        auto, bc, crr, crr-published, onestep, cql, iql, rebrac, classifier, tabular,
+        clearning or rce.
     steps
         Updates to train for. Unset, it follows the data.
     discount
@@ -68,8 +70,9 @@ def fit(
     overwrite
         Replace a run that is already in the folder.
     """
-    chosen = _learner(learner, asdict(settings) if settings else {})
-    read = read_logs(logs, **(roles or Roles()).to_dict())
+    roles = roles or Roles()
+    chosen = _learner(learner, asdict(settings) if settings else {}, roles)
+    read = read_logs(logs, **roles.to_dict())
     for concern in read.concerns():
         print(f"Note: {concern}", file=sys.stderr)
     run = fitting.fit(
@@ -83,16 +86,31 @@ def fit(
         holdout=holdout,
         overwrite=overwrite,
     )
+    if run.selection is not None:
+        chosen = run.selection.chosen.learner
+        print(run.selection)
     print(f"Trained {type(chosen).__name__} for {run.steps:,} steps. Policy: {printable(out)}")
     if run.evaluation is not None:
         print(run.evaluation)
         print(f"Report: {printable(out / 'report.html')}")
 
 
-def _learner(name: str, settings: dict[str, Any]) -> Learner:
-    if (kind := LEARNERS.get(name.lower())) is None:
-        raise InputError(f"There is no learner {name!r}. Choose from {', '.join(LEARNERS)}.")
+def _learner(name: str, settings: dict[str, Any], roles: Roles) -> Learner:
     given = {option: value for option, value in settings.items() if value is not None}
+    name = name.lower().replace("_", "-")
+    if name == "crr-published":
+        name, given = "crr", PUBLISHED_CRR | given
+    if (kind := LEARNERS.get(name.replace("-", ""))) is None:
+        raise InputError(f"There is no learner {name!r}. Choose from {', '.join(LEARNERS)}.")
     for option in given.keys() - {field.name for field in fields(kind)}:
-        raise InputError(f"--{option.replace('_', '-')} does not apply to {name}. Leave it out.")
+        takers = [n for n, other in LEARNERS.items() if option in {f.name for f in fields(other)}]
+        raise InputError(
+            f"--{option.replace('_', '-')} does not apply to {name}. Leave it out, or choose a "
+            f"--learner that takes it: {', '.join(takers)}."
+        )
+    if "examples" in given:
+        given["examples"] = read_rows(given["examples"], for_another_file(roles, None))
+    if "candidates" in given:
+        shared = {f.name: given[f.name] for f in fields(Learner) if f.name in given}
+        given["candidates"] = [_learner(each, shared, roles) for each in given["candidates"]]
     return kind(**given)

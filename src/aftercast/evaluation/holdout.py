@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aftercast.errors import InputError
-from aftercast.logs import Logs
+from aftercast.logs import DiscreteActions, Logs
 from aftercast.training.returns import dither, horizon, is_transition
 
 FEWEST_UNITS = 20  # for a verdict
@@ -12,6 +12,20 @@ FEWEST_TO_SPLIT = 10
 # Beyond this many held-out rows, more of them barely narrow the interval.
 ENOUGH_ROWS = 250_000
 MOST_BLOCKS = 200
+# The horizon times a continuous action's parts, beyond which no bound is given.
+MOST_REACH = 150
+
+
+def reach(logs: Logs, discount: float) -> float:
+    """How far small changes to a continuous action can add up. Discrete ones have no small ones."""
+    if isinstance(action := logs.schema.action, DiscreteActions):
+        return 0
+    parts = np.count_nonzero(np.ptp(logs.actions[:, : len(action.low)], axis=0))
+    return float(horizon(logs, discount) * (parts + len(action.sizes)))
+
+
+def beyond_reach(logs: Logs, discount: float) -> bool:
+    return reach(logs, discount) > MOST_REACH
 
 
 def units(logs: Logs, discount: float) -> NDArray[np.int64]:
@@ -41,6 +55,10 @@ def split(logs: Logs, discount: float, share: float | None) -> tuple[Logs, Logs 
         if share * count < FEWEST_UNITS:
             # Stretch to reach a verdict, or else spare only enough for a rough estimate.
             share = FEWEST_UNITS / count if count >= 2 * FEWEST_UNITS else 0.2
+        if beyond_reach(logs, discount):
+            share = (
+                0.1  # there will be an estimate but no verdict, so the policy's need comes first
+            )
     rank = np.arange(count)
     if logs.calendar and logs.time is not None:
         began, ended = np.full(count, np.inf), np.full(count, -np.inf)

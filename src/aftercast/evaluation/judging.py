@@ -44,6 +44,11 @@ def evaluate(
     if discount is None:
         discount = policies[0].discount if policies else 0.99
     require_discount(discount)
+    if any(each.architecture.encoding.goal for each in policies):
+        raise InputError(
+            "A policy that takes goals has no value under the logs' rewards. Fix a goal in a rule, "
+            "such as lambda rows: policy.act(rows, goal=goal), and judge that on fresh logs."
+        )
     require_returns(logs, discount)
     seen = np.zeros(len(logs), bool)
     for each in policies:

@@ -70,7 +70,7 @@ class Evaluation:
     confidence: float = CONFIDENCE
     discount: float
     basis: Basis
-    objective: Literal["reward", "cost"]
+    objective: Literal["reward", "cost", "none"]
     policy: Interval
     logged: Interval
     baseline: Interval | None = None
@@ -88,6 +88,8 @@ class Evaluation:
     effective_sample_size: float | None = None
     unsupported: float | None = None
     """The share of the policy's decisions that the logs give no evidence on."""
+    goal_ranking: float | None = None
+    """How often a goal-reaching critic ranks a goal that was reached above a random one."""
     best_constant: Constant | None = None
     periods: list[Period] = field(default_factory=list)
     hidden_cause: HiddenCause | None = None

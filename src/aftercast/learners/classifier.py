@@ -39,18 +39,19 @@ class ClassifierGame(Recipe):
     """Each share is π's in a mixture with β: of the negatives, the next actions, and the KL."""
 
     positives: Positives
+    caution: float  # divides log Q
     softness: float | None  # scales log Q, in its deviations between actions; the paper does not
     negative_share: float = eqx.field(static=True)
     next_share: float = eqx.field(static=True)
     kl_share: float = eqx.field(static=True)
 
     def begin(self, networks: Networks, context: Context) -> Networks:
-        temperature = jnp.ones(())
+        temperature = jnp.asarray(self.caution)
         if self.softness is not None:
             inputs = context.batch.decision.inputs
             draws = networks.actor(inputs).sample(context.key, 8)
             spread = _log_q(networks.critic(inputs), draws).std(0)
-            temperature = jnp.minimum(self.softness * jnp.median(spread) + 1e-6, 1)
+            temperature *= jnp.minimum(self.softness * jnp.median(spread) + 1e-6, 1)
         return networks._replace(behavior=networks.actor, temperature=temperature)
 
     def objectives(self) -> tuple[Objective, ...]:
@@ -106,7 +107,7 @@ def plan(settings: ClassifierAC, task: Task) -> Plan:
 def classifier_plan(
     settings: ClassifierAC, task: Task, positives: Positives, n_step: int, softness: float | None
 ) -> Plan:
-    game = ClassifierGame(positives, softness, *settings.shares)
+    game = ClassifierGame(positives, settings.caution, softness, *settings.shares)
     length, playing = 0.6 if task.horizon > 20 else 1, any(settings.shares[:2])
     phases = (
         Phase(ClassifierGroundwork(positives), length, n_step),

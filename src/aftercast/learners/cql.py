@@ -117,7 +117,7 @@ def plan(settings: CQL, task: Task) -> Plan:
         task.in_critic_units(settings.penalty),
         task.in_critic_units(settings.temperature),
         task.in_critic_units(settings.threshold),
-        softness=task.softness(0.3, 0.5, 1.0),
+        softness=settings.caution * task.softness(0.3, 0.5, 1.0),
         logsumexp=settings.form == "logsumexp",
         draws=settings.draws,
         actions=len(task.schema.action.labels) if task.discrete else None,  # type: ignore[union-attr]

@@ -61,7 +61,7 @@ class FilteredRegression(Recipe):
 
 def plan(settings: CRR, task: Task) -> Plan:
     temperature, n_step = task.in_critic_units(settings.temperature), task.n_step(settings.n_step)
-    softness = task.softness(discrete=0.5, at_once=0.4, far=1.1)
+    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=1.1)
     recipe = FilteredRegression(
         temperature, softness, settings.filter, settings.baseline_draws, settings.actor_every
     )

@@ -57,6 +57,8 @@ def _advantages(networks: Networks, context: Context) -> Array:
 
 def plan(settings: IQL, task: Task) -> Plan:
     temperature = task.in_critic_units(settings.temperature)
-    recipe = ImplicitQ(settings.expectile, temperature, task.softness(0.5, 0.4, 1.0))
+    recipe = ImplicitQ(
+        settings.expectile, temperature, settings.caution * task.softness(0.5, 0.4, 1.0)
+    )
     phase = Phase(recipe, 1, task.n_step(settings.n_step))
     return Plan(settings.architecture(), (phase,), state_value=True)

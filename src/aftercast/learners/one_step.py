@@ -14,7 +14,7 @@ from aftercast.learners.losses import (
     weighted_likelihood,
 )
 from aftercast.learners.recipe import Context, Metrics, Objective, Phase, Plan, Task
-from aftercast.learners.settings import OneStep
+from aftercast.learners.settings import OneStep, Tabular, WithCritic
 from aftercast.models.networks import Networks
 
 WEIGHT_CAP = 100.0
@@ -50,8 +50,11 @@ class ExponentialWeights(ReverseKL):
 
 
 def plan(settings: OneStep, task: Task) -> Plan:
-    n_step, architecture = task.n_step(settings.n_step), settings.architecture()
-    tempering = task.in_critic_units(settings.temperature), task.softness(0.5, 0.4, 0.7)
+    first, architecture = groundwork(settings, task), settings.architecture()
+    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=0.7)
+    tempering, n_step = (task.in_critic_units(settings.temperature), softness), first.n_step
+    if settings.improve == "none":
+        return Plan(architecture, (first,))
     if settings.improve == "best":
         architecture = settings.architecture(chooser="best", draws=settings.draws)
         improvement = Phase(Tempered(*tempering), 0, n_step)
@@ -63,6 +66,13 @@ def plan(settings: OneStep, task: Task) -> Plan:
         improvement = Phase(Tempered(*tempering), 0, n_step)
     else:
         improvement = Phase(ReverseKL(*tempering), 0.4, n_step)
-    return Plan(
-        architecture, (Phase(Groundwork(), 0.6 if task.horizon > 20 else 1, n_step), improvement)
-    )
+    return Plan(architecture, (first, improvement))
+
+
+def plan_fallback(settings: Tabular, task: Task) -> Plan:
+    """The networks behind a table, for observations that it lacks."""
+    return Plan(settings.architecture(), (groundwork(settings, task),))
+
+
+def groundwork(settings: WithCritic, task: Task) -> Phase:
+    return Phase(Groundwork(), 0.6 if task.horizon > 20 else 1, task.n_step(settings.n_step))

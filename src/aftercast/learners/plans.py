@@ -10,6 +10,7 @@ _PLANS: dict[type, Callable[[Any, Task], Plan]] = {
     settings.BC: bc.plan,
     settings.CRR: crr.plan,
     settings.OneStep: one_step.plan,
+    settings.Tabular: one_step.plan_fallback,
     settings.CQL: cql.plan,
     settings.IQL: iql.plan,
     settings.ReBRAC: rebrac.plan,

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field, fields
 from functools import partial
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 from aftercast.errors import InputError
 from aftercast.learners import checks
 from aftercast.models.architecture import Architecture, Body, EncoderFactory, Encoding, name_of
 
 Filter = Literal["exp", "binary", "binary_max"]
-Improvement = Literal["kl", "exp", "best"]
+Improvement = Literal["kl", "exp", "best", "none"]
 Form = Literal["logsumexp", "expected"]
 Regularize = Literal["none", "actor", "critic"]
 Decay = Literal["cosine", "none"]
@@ -34,13 +34,15 @@ _CHECKS: dict[str, checks.Check] = {
         checks.require_count,
     ),
     **dict.fromkeys(
-        ["learning_rate", "gradient_norm", "temperature", "penalty"], checks.require_positive
+        ["learning_rate", "gradient_norm", "temperature", "penalty", "caution"],
+        checks.require_positive,
     ),
     **dict.fromkeys(("expectile", "warm_start", "max_change"), checks.require_share),
     "hidden": checks.each(checks.require_count, (64, 64)),
     "convolutions": checks.each(checks.each(checks.require_count, (32, 4, 2), True), ((32, 4, 2),)),
     "coefficients": checks.each(checks.require_share, (0.5, 0.5, 0), exact=True),
     "shift": partial(checks.require_count, least=0),
+    "shrinkage": checks.require_positive,
     "threshold": checks.require_number,
     "critic_weighted": checks.require_flag,
     "network": checks.one_of(Body),
@@ -138,12 +140,20 @@ class BC(Learner):
 
 @dataclass(frozen=True, kw_only=True)
 class WithCritic(Learner):
+    caution: float = 1.0
+    """Multiplies the temperature or penalty that the data suggest. Higher stays nearer the logs."""
     critics: int = 2
     """Critics, of which the lowest is believed."""
     n_step: int | None = None
     """Logged rewards in each critic target. Unset: 1 for discrete actions, 5 for continuous."""
     target_every: int | None = None
     """Updates between copies of the target critic. Unset, it follows a little at each."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("penalty",) if hasattr(self, "penalty") else ("temperature",):
+            stated = getattr(self, name, None) is not None
+            self._refuse(stated and self.caution != 1, f"Give caution or {name}, not both.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,8 +181,10 @@ class CRR(WithCritic):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._refuse(
-            self.temperature and self.filter != "exp" and not self.critic_weighted,
-            f"The {self.filter} filter has no temperature. Leave it unset.",
+            (self.temperature or self.caution != 1)
+            and self.filter != "exp"
+            and not self.critic_weighted,
+            f"The {self.filter} filter has no temperature or caution. Leave them unset.",
         )
 
     @classmethod
@@ -203,7 +215,7 @@ class OneStep(WithCritic):
     name: ClassVar[str] = "onestep"
 
     improve: Improvement = "kl"
-    """By a reverse KL penalty, by exponential weights, or by the best of some draws."""
+    """By a reverse KL penalty, by exponential weights, by the best of some draws, or not at all."""
     temperature: float | None = None
     atoms: int = 1
     draws: int = 16
@@ -211,8 +223,8 @@ class OneStep(WithCritic):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._refuse(
-            self.temperature and self.improve == "best",
-            "The best of some draws has no temperature. Fewer draws stay nearer the logs.",
+            (self.temperature or self.caution != 1) and self.improve in ("best", "none"),
+            f"improve={self.improve!r} has no temperature or caution. Leave them unset.",
         )
 
 
@@ -336,7 +348,62 @@ class RCE(ClassifierAC):
         self._refuse(self.encoding.steps > 1, "Examples have no past, so RCE cannot use one.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tabular(WithCritic):
+    """CRR solved exactly, for observations that recur. On any other it takes the usual action."""
+
+    name: ClassVar[str] = "tabular"
+
+    temperature: float | None = None
+    shrinkage: float | None = None
+    """Rows of a state's mean outcome to add to each action's own. Unset, it follows the noise."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._refuse(self.encoding.steps > 1, "Tabular has no history or frames. Use CRR.")
+
+
+Chosen = TypeVar("Chosen", bound=Learner)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Learner):
+    """Try learners from cautious to bold, and choose among them on held-out episodes."""
+
+    name: ClassVar[str] = "auto"
+
+    candidates: tuple[Learner, ...] = ()
+    """Learners to choose among, in place of Auto's own. The first wins when in doubt."""
+    max_change: float | None = None
+    """The largest share of decisions that may depart from the logs' usual action."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.candidates
+        self._refuse(
+            not isinstance(given, tuple | list)
+            or not all(isinstance(c, BC) or getattr(c, "needs_rewards", False) for c in given)
+            or any(isinstance(c, Auto | type) for c in given),
+            "candidates must list learners that can be judged by rewards, like [CRR(), IQL()].",
+        )
+        object.__setattr__(self, "candidates", tuple(given))
+
+    def lend(self, kind: type[Chosen], **own: Any) -> Chosen:
+        """A learner with whatever network settings were changed here."""
+        changed = {
+            f.name: getattr(self, f.name)
+            for f in fields(Learner)
+            if getattr(self, f.name) != f.default
+        }
+        if kind is ReBRAC:
+            changed.pop("components", None)
+        return kind(**changed | own)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"candidates": [each.to_dict() for each in self.candidates]}
+
+
 LEARNERS: dict[str, type[Learner]] = {
     learner.name: learner
-    for learner in (BC, CRR, OneStep, CQL, IQL, ReBRAC, ClassifierAC, CLearning, RCE)
+    for learner in (Auto, BC, CRR, OneStep, CQL, IQL, ReBRAC, ClassifierAC, Tabular, CLearning, RCE)
 }

@@ -106,7 +106,12 @@ def build(
         )
         members = [DiscreteQ(*critic_trunk((1 + count) * atoms), atoms) for _ in critics]
         if rows := architecture.table_rows:
-            widths = (scaling.width + len(schema.observation.category_sizes), count, count)
+            key = (
+                scaling.width
+                + len(schema.observation.category_sizes)
+                + count * bool(schema.allowed)
+            )
+            widths = (key, count, count)
             table = Table(*(parameter(np.zeros((rows, width))) for width in widths))
     else:
         sizes, parts = action.sizes, len(action.low)

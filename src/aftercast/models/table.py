@@ -12,13 +12,14 @@ TOLERANCE = 1e-4
 
 
 class Table(eqx.Module):
-    keys: Array  # (observations, numbers and codes)
+    keys: Array  # (observations, numbers, codes and allowed actions)
     logits: Array  # (observations, actions)
     values: Array  # (observations, actions)
 
     @staticmethod
     def key_of(inputs: Inputs) -> Array:
-        return jnp.concatenate([inputs.numbers, inputs.codes.astype(jnp.float32)], -1)
+        parts = (inputs.numbers, inputs.codes, inputs.allowed)
+        return jnp.concatenate([x.astype(jnp.float32) for x in parts if x is not None], -1)
 
     def find(self, inputs: Inputs) -> tuple[Array, Array]:
         """Each observation's row, and whether it has one."""

@@ -9,6 +9,7 @@ from aftercast.evaluation.result import Evaluation
 from aftercast.learners.settings import Learner
 from aftercast.logs import Logs, printable
 from aftercast.report import charts, differences, wording
+from aftercast.selection.result import Selection
 
 
 def _visible(value: object) -> object:
@@ -37,12 +38,18 @@ _TEMPLATES.filters |= {
 
 
 def render(
-    evaluation: Evaluation, logs: Logs, learner: Learner, curves: dict[str, list[float]]
+    evaluation: Evaluation,
+    logs: Logs,
+    learner: Learner,
+    curves: dict[str, list[float]],
+    selection: Selection | None = None,
 ) -> str:
     """The page. `logs` are the whole logs, and `curves` hold a value for each "step"."""
+    learner = learner if selection is None else selection.chosen.learner
+    page = "rewardless.html" if evaluation.objective == "none" else "page.html"
     decisions, discount = evaluation.decisions, evaluation.discount
     compare = differences.choices if logs.schema.action.kind == "discrete" else differences.amounts
-    return _TEMPLATES.get_template("page.html").render(
+    return _TEMPLATES.get_template(page).render(
         found=evaluation,
         logs=logs,
         # A report gets passed around, and the folders are nobody else's business.
@@ -55,4 +62,5 @@ def render(
         learner=type(learner).__name__,
         settings={k: v for k, v in learner.to_dict().items() if k != "name"},
         curves=curves,
+        selection=selection,
     )

@@ -24,6 +24,8 @@ class Steps:
     next_state: Integers
     terminal: Mask
     starts: Integers
+    weight: Floats | float = 1.0
+    """How much a step counts beside the others of its pair."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,24 @@ class Estimate:
     def behavior(self) -> Floats:
         """The logged share of each action; uniform in a state where none was logged."""
         return clone(self.counts)
+
+    def shrunk(self, rows: float) -> MDP:
+        """The process with so many rows of its state's pooled outcomes added to each logged pair.
+
+        A thinly seen action is then worth about what the state is, and cannot lead by luck.
+        """
+        mdp, behavior, (states, actions) = self.mdp, self.behavior, self.counts.shape
+        borrowed = rows * (self.counts > 0) / (self.counts + rows + 1e-300)
+        state = np.arange(states).repeat(actions)
+        pooling = sparse.csr_array((behavior.ravel(), (state, np.arange(len(state)))))
+        lending = sparse.csr_array((borrowed.ravel(), (np.arange(len(state)), state)))
+        own = sparse.diags_array(1 - borrowed.ravel()) @ mdp.successors
+        rewards, terminal = (
+            x + borrowed * (np.sum(behavior * x, 1, keepdims=True) - x)
+            for x in (mdp.rewards, mdp.terminal)
+        )
+        transitions = own + lending @ (pooling @ mdp.successors)
+        return MDP(transitions, rewards, mdp.initial, mdp.discount, terminal.clip(0))
 
 
 def sample(mdp: MDP, policy: ArrayLike, episodes: int, length: int, seed: int = 0) -> Steps:
@@ -77,7 +97,8 @@ def estimate(
         pair = np.ravel_multi_index((steps.state, steps.action), shape)
         where = pair[goes_on], np.asarray(steps.next_state)[goes_on]
         counts = np.bincount(pair, minlength=states * actions).astype(np.float64)
-        share = 1 / counts[pair]
+        weight = np.broadcast_to(steps.weight, pair.shape)
+        share = weight / np.bincount(pair, weight)[pair]
         transitions = sparse.coo_array((share[goes_on], where), shape=(len(counts), states))
         rewards = np.bincount(pair, share * steps.reward, len(counts))
         rewards = np.where(counts.reshape(shape), rewards.reshape(shape), table("unseen", unseen))

@@ -84,6 +84,20 @@ def require_returns(logs: Logs, discount: float, alternative: str = "") -> None:
         )
 
 
+def require_futures(logs: Logs, discount: float) -> None:
+    """Refuse logs that do not show where decisions lead."""
+    if not 0 < discount < 1:
+        raise InputError(
+            f"Goals and examples need a discount between 0 and 1, which makes sooner better. Use "
+            f"{option('discount', 0.99)}."
+        )
+    if not (logs.following >= 0).any():
+        raise InputError(
+            f"{logs.source}: no row is followed by another of its episode, so nothing shows where "
+            f"a decision leads. Check the episode column, or add {option('next_observe')}."
+        )
+
+
 def horizon(logs: Logs, discount: float) -> float:
     """About how many steps a decision's consequences take to play out."""
     ending = max(float(logs.terminal.mean()), 1e-4)

@@ -1,6 +1,6 @@
 """Trains learners on some logs, with every unset default taken from the data."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,17 +9,19 @@ import numpy as np
 
 from aftercast.learners.plans import plan
 from aftercast.learners.recipe import Phase, Plan, Task
-from aftercast.learners.settings import ClassifierAC, Learner
+from aftercast.learners.settings import ClassifierAC, Learner, Tabular
 from aftercast.logs import Logs
 from aftercast.models.actors import IndifferentActor
 from aftercast.models.architecture import Architecture
 from aftercast.models.networks import Networks, build
 from aftercast.models.scaling import Scaling
-from aftercast.training import odds, runtime
+from aftercast.training import counting, odds, runtime
 from aftercast.training.loop import Curves, Schedule, joined, train
 from aftercast.training.returns import horizon
 from aftercast.training.sampling import Replays
 from aftercast.training.units import measure
+
+MOST_STEPS = 50_000
 
 
 class Trained(NamedTuple):
@@ -35,24 +37,29 @@ def usual_steps(rows: int, reach: float) -> int:
     where more passes only fit the rewards' noise."""
     passes = 6.5 * np.sqrt(reach)
     fewest = 500 * np.sqrt(reach)
-    return int(round(np.clip(passes * rows / 256, min(fewest, 6000), 50_000), -2))
+    return int(round(np.clip(passes * rows / 256, min(fewest, 6000), MOST_STEPS), -2))
 
 
 class Trainer:
     """Learners trained by one trainer share its data, and any phase that they begin with alike."""
 
-    def __init__(self, logs: Logs, discount: float, seed: int):
+    def __init__(self, logs: Logs, discount: float, seed: int, most_steps: int | None = None):
         runtime.use_compilation_cache()
         self.logs, self.discount, self.seed = logs, discount, seed
         self.scaling, self.horizon = measure(logs, discount), horizon(logs, discount)
-        self.usual_steps = usual_steps(len(logs), self.horizon)
+        self.usual_steps = min(usual_steps(len(logs), self.horizon), most_steps or MOST_STEPS)
         self._replays: dict[Hashable, Replays] = {}
         self._begun: dict[Hashable, tuple[Networks, Curves]] = {}
+
+    def train_all(self, learners: Sequence[Learner], steps: int | None = None) -> list[Trained]:
+        return [self.train(learner, steps) for learner in learners]
 
     def train(self, learner: Learner, steps: int | None = None) -> Trained:
         logs, scaling, values_hold = self.logs, self.scaling, True
         if isinstance(learner, ClassifierAC):
             logs, scaling, values_hold = odds.prepared(logs, scaling, self.discount, learner)
+        if isinstance(learner, Tabular):
+            counting.require_countable(logs)
         units = (learner.needs_rewards, isinstance(learner, ClassifierAC))
         replays = self._replays.setdefault(
             (units, learner.encoding, learner.shift),
@@ -70,6 +77,10 @@ class Trainer:
         architecture, networks = course.architecture, networks.deployed()
         if isinstance(networks.actor, IndifferentActor):
             architecture = replace(architecture, actor=())
+        if isinstance(learner, Tabular):
+            table = counting.solve(logs, scaling, self.discount, learner)
+            architecture = replace(architecture, table_rows=len(table.keys))
+            networks = networks._replace(table=table)
         if not values_hold:
             architecture = replace(architecture, critics=0)
             networks = networks._replace(critic=replace(networks.critic, members=()))

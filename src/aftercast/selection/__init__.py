@@ -1,0 +1,1 @@
+"""`Auto`: candidates along the path from the logs' behaviour, and the choice among them."""
