@@ -38,7 +38,7 @@ def peer_arrays(world: World, rows: pl.DataFrame, policy: ac.Policy) -> dict[str
 def compare(name: str, world: World, ask: Callable[..., Any] | None, steps: int) -> list[Record]:
     training, judging = (world.frame.filter(pl.col("episode") % 2 == half) for half in (0, 1))
     logs = ac.read_logs(training, **world.roles)
-    policy = ac.fit(logs, discount=world.discount, evaluate=False).policy
+    policy = ac.fit(logs, ac.CRR(), discount=world.discount, evaluate=False).policy
     truth, logs = world.truth(policy.act).policy, ac.read_logs(judging, **world.roles)
 
     def row(method: str, found: Record, seconds: float | None) -> Record:

@@ -35,7 +35,9 @@ def in_new_process(code):
 def test_fit_act_and_evaluate(command, tmp_path):
     frame = bandit().with_columns(pl.col("action").replace("up", "=up"), pl.col("x").round())
     frame.write_csv("logs.csv")
-    said = command(f"fit logs.csv {ROLES} --out run --hidden 32 32 --filter binary --steps 300")
+    said = command(
+        f"fit logs.csv {ROLES} --out run --learner crr --hidden 32 32 --filter binary --steps 300"
+    )
     assert "The policy is better" in said
     settings = json.loads((tmp_path / "run" / "training.json").read_text())["learner"]
     assert (settings["hidden"], settings["filter"]) == ([32, 32], "binary")
@@ -54,7 +56,7 @@ def test_fit_act_and_evaluate(command, tmp_path):
 def test_a_trials_propensity_is_not_lent_to_other_logs(command):
     for seed in 0, 1:
         bandit(300, seed).with_columns(pl.col("x").sign()).write_csv(f"{seed}.csv")
-    command(f"fit 0.csv {ROLES} --propensity 0.5 --out run --steps 20")
+    command(f"fit 0.csv {ROLES} --propensity 0.5 --out run --learner crr --steps 20")
     for options, assumes in ("0.csv", False), ("1.csv", True), ("0.csv --without propensity", True):
         assert ("hidden causes" in command(f"evaluate run {options}")) == assumes
 

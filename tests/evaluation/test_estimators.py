@@ -70,7 +70,7 @@ def test_the_logged_value_is_a_mean_over_episodes():
     }
     logs = ac.read_logs(logs, ends="terminal")
     assert ac.evaluate(lambda rows: {0: 1}, logs, discount=1).logged.value == pytest.approx(2)
-    assert ac.fit(logs, discount=1, steps=10).evaluation.logged.value == pytest.approx(2)
+    assert ac.fit(logs, ac.CRR(), discount=1, steps=10).evaluation.logged.value == pytest.approx(2)
 
 
 def test_timed_out_episodes_get_the_same_tail_as_the_policy():
@@ -168,7 +168,7 @@ def test_open_bandits_published_estimate():
 def test_hillstrom_sends_the_mens_email():
     file = Path(DATA, "hillstrom", "hillstrom.csv")
     roles = {"action": "segment", "reward": "visit", "propensity": 1 / 3, "one_step": True}
-    run = ac.fit(ac.read_logs(file, observe="*", ignore=["conversion", "spend"], **roles))
+    run = ac.fit(ac.read_logs(file, observe="*", ignore=["conversion", "spend"], **roles), ac.CRR())
     assert (
         np.mean(run.policy.act(pl.read_csv(file, infer_schema_length=None)) == "Mens E-Mail") > 0.5
     )

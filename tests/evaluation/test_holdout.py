@@ -17,9 +17,9 @@ def test_held_out_rows_reach_neither_the_networks_nor_their_scalers():
         pl.when(pl.col("row").is_in(held)).then(pl.col(name) * 50 + 9).otherwise(name).alias(name)
         for name in ("x", "reward")
     )
-    first, second = (ac.fit(one_step(f), steps=30).policy for f in (frame, changed))
+    first, second = (ac.fit(one_step(f), ac.CRR(), steps=30).policy for f in (frame, changed))
     assert np.array_equal(first.q_values(frame), second.q_values(frame))
-    other_seed = ac.fit(one_step(frame), steps=30, seed=7).policy
+    other_seed = ac.fit(one_step(frame), ac.CRR(), steps=30, seed=7).policy
     assert np.array_equal(other_seed.fingerprints, first.fingerprints)
 
 
@@ -115,7 +115,7 @@ def test_groups_that_span_the_calendar_are_not_split_by_who_joined_last():
 
 def test_a_policy_cannot_be_judged_on_its_own_training_logs():
     logs = one_step(bandit(300).with_columns(pl.col("x").sign()))
-    found = ac.evaluate(ac.fit(logs, steps=20, evaluate=False).policy.act, logs)
+    found = ac.evaluate(ac.fit(logs, ac.CRR(), steps=20, evaluate=False).policy.act, logs)
     assert (found.verdict, found.excluded, found.gain.value) == ("cannot tell", 300, None)
 
 

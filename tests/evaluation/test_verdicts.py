@@ -25,7 +25,7 @@ def coarse(frame):
 
 def test_a_fit_ends_with_a_verdict_on_the_policy_that_it_saved(tmp_path):
     logs = one_step(bandit(), propensity=0.5)
-    run, fresh = ac.fit(logs, out=tmp_path / "run"), bandit(20_000, 1)
+    run, fresh = ac.fit(logs, ac.CRR(), out=tmp_path / "run"), bandit(20_000, 1)
     found, truth = (
         run.evaluation,
         np.mean((run.policy.act(fresh) == "up") == (fresh["x"].to_numpy() > 0)) - 0.5,
@@ -40,9 +40,9 @@ def test_a_fit_ends_with_a_verdict_on_the_policy_that_it_saved(tmp_path):
 
 def test_a_cost_gives_the_same_policy_and_verdict_in_its_own_sign():
     frame = coarse(bandit())
-    paid = ac.fit(one_step(frame))
+    paid = ac.fit(one_step(frame), ac.CRR())
     costly = ac.fit(
-        one_step(frame.with_columns(loss=-pl.col("reward")).drop("reward"), cost="loss")
+        one_step(frame.with_columns(loss=-pl.col("reward")).drop("reward"), cost="loss"), ac.CRR()
     )
     assert np.array_equal(costly.policy.q_values(frame), -paid.policy.q_values(frame))
     assert costly.evaluation.verdict == paid.evaluation.verdict == "better"
@@ -59,7 +59,7 @@ def test_a_cost_gives_the_same_policy_and_verdict_in_its_own_sign():
     ],
 )
 def test_hopeless_logs_give_a_policy_and_no_verdict(frame, reason, tmp_path):
-    run = ac.fit(one_step(frame), steps=20, out=tmp_path / "run")
+    run = ac.fit(one_step(frame), ac.CRR(), steps=20, out=tmp_path / "run")
     assert len(run.policy.act(frame)) == len(frame)
     assert (run.evaluation.verdict, run.evaluation.gain.low) == ("cannot tell", None)
     assert reason in str(run.evaluation)
@@ -168,7 +168,7 @@ def test_recordings_that_stop_do_not_overstate_endings(lengths):
             if rows[-1][-1]:
                 break
     frame = pl.DataFrame(rows, ["episode", "obs", "action", "reward", "terminal"], orient="row")
-    run = ac.fit(ac.read_logs(frame, propensity=0.5), discount=0.9)
+    run = ac.fit(ac.read_logs(frame, propensity=0.5), ac.CRR(), discount=0.9)
     gentle, logged = 1 / (1 - 0.9 * 0.9), 1.55 / (1 - 0.9 * 0.75)
     assert run.policy.act([0.0]).tolist() == [0]
     assert run.evaluation.verdict == "better"
@@ -206,7 +206,7 @@ def test_rules_get_flags_as_flags_whatever_the_unused_columns_and_reward_offset(
 
 
 def test_a_policy_that_knows_no_mask_is_not_judged_as_if_it_did():
-    policy = ac.fit(one_step(coarse(bandit())), evaluate=False).policy
+    policy = ac.fit(one_step(coarse(bandit())), ac.CRR(), evaluate=False).policy
     frame = coarse(bandit(500, 1)).with_columns(open=pl.concat_list("action"))
     with pytest.raises(ac.InputError, match="not allowed"):
         ac.evaluate(policy, one_step(frame, allowed="open"))
@@ -240,7 +240,7 @@ def test_a_bad_rule_is_refused(rule, message):
 
 
 def test_logs_with_other_actions_and_categories_can_judge_a_policy():
-    policy = ac.fit(one_step(coarse(bandit())), evaluate=False).policy
+    policy = ac.fit(one_step(coarse(bandit())), ac.CRR(), evaluate=False).policy
     extra = bandit(1000, 2).with_columns(action=pl.lit("away"), site=pl.lit("north"), reward=0.0)
     fresh = coarse(pl.concat([bandit(2000, 1), extra])).with_columns(
         pl.col("site").replace("south", "east")

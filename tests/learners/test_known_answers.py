@@ -10,7 +10,7 @@ from aftercast import tabular
 
 
 def fitted(logs, learner=None, **options):
-    return ac.fit(logs, learner, evaluate=False, **options).policy
+    return ac.fit(logs, learner or ac.CRR(), evaluate=False, **options).policy
 
 
 def repeated(episode, times=50):

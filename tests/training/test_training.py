@@ -35,7 +35,9 @@ def test_without_next_observations_a_timeouts_last_row_is_only_an_arrival():
 
 def test_chunking_changes_nothing(monkeypatch):
     def values():
-        return ac.fit(one_step(bandit()), steps=60, evaluate=False).policy.q_values(bandit(9))
+        return ac.fit(one_step(bandit()), ac.CRR(), steps=60, evaluate=False).policy.q_values(
+            bandit(9)
+        )
 
     whole = values()
     monkeypatch.setattr(loop, "LONGEST_CHUNK", 7)
@@ -67,7 +69,7 @@ def test_bad_options_are_refused(options, message):
 def test_only_cloning_does_without_rewards():
     logs = one_step(bandit().rename({"reward": "spend"}))
     with pytest.raises(ac.InputError, match=r"--reward.*'spend'"):
-        ac.fit(logs)
+        ac.fit(logs, ac.CRR())
     run = ac.fit(logs, ac.BC(), evaluate=False)
     assert run.policy.actions == ["down", "up"]
     with pytest.raises(ac.InputError, match="without a critic"):
