@@ -39,7 +39,7 @@ def test_the_stored_form_stays_as_it_is(logs):
     assert json.loads(json.dumps(logs.schema.to_dict(), allow_nan=False)) == STORED
     assert Schema.from_dict(STORED) == logs.schema
     with pytest.raises(InputError, match="later Aftercast"):
-        Schema.from_dict(STORED | {"version": 2})
+        Schema.from_dict(STORED | {"version": 3})
     with pytest.raises(InputError, match="damaged"):
         Schema.from_dict(STORED | {"action": {}})
 

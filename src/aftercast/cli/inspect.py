@@ -94,6 +94,8 @@ def _show(logs: Logs, found: dict[str, Any]) -> None:
 
 
 def _type(feature: Feature) -> str:
+    if feature.image:
+        return "image, {} high and {} wide, channels: {}".format(*feature.image.shape)
     if feature.categories is not None:
         kind = f"categories: {listed(feature.categories, 6)}"
     else:

@@ -24,8 +24,8 @@ def choices_of(policy: Policy | Rule, logs: Logs) -> Floats:
     choices = _of_policy(policy, logs) if isinstance(policy, Policy) else _of_rule(policy, logs)
     allowed = logs.observations.allowed
     if allowed is not None and (forbidden := (choices > 0) & ~allowed).any():
-        rows = logs.schema.observation.decode(logs.observations)
-        situation = rows.row(int(forbidden.any(1).argmax()), named=True)
+        first = logs.observations.at([forbidden.any(1).argmax()])
+        situation = logs.schema.observation.decode(first).row(0, named=True)
         raise InputError(
             f"{logs.source}: the policy takes an action that was not allowed, at "
             f"{quoted(situation)}. Fit it with allowed, or mend the rule."

@@ -1,5 +1,6 @@
 """One column's cells read as numbers, flags, labels or lists, or refused by row and name."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -47,6 +48,11 @@ class Column:
     def of(cls, table: Table, name: str) -> "Column":
         if name.startswith("^") and name.endswith("$"):
             raise table.error(f"Polars takes the name {quoted(name)} for a pattern. Rename it.")
+        if table.height * math.prod(getattr(table.types[name], "shape", ())) > limits.COLUMN_VALUES:
+            raise table.error(
+                f"column {quoted(name)} holds over {limits.COLUMN_VALUES:,} values, too many to "
+                "read at once. Make a store of the logs with: aftercast convert"
+            )
         cells = table.cells(name)
         if cells.dtype in (pl.Categorical, pl.Enum, pl.Null):
             cells = cells.cast(pl.String)
@@ -97,7 +103,10 @@ class Column:
             self.refuse(uneven, f"is not a list of {size} values, as the others are.")
             if not 0 < (width := width * size) <= limits.OBSERVED_VALUES:
                 most = limits.OBSERVED_VALUES
-                raise self.error(f"has {width:,} values a row; from 1 to {most:,} work.")
+                raise self.error(
+                    f"has {width:,} values a row; from 1 to {most:,} work. Images may have more, "
+                    "as arrays of uint8."
+                )
             present = cells.is_not_null().to_numpy()
             cells = cells.drop_nulls().explode()
             if not present.all():

@@ -11,7 +11,7 @@ from aftercast.errors import InputError
 from aftercast.logs.actions import prices
 from aftercast.logs.columns import Column
 from aftercast.logs.dates import read_time
-from aftercast.logs.observations import part_names
+from aftercast.logs.observations import Observations, ObservationSchema, part_names
 from aftercast.logs.spelling import name_key
 from aftercast.logs.table import Table
 from aftercast.logs.wording import listed, option, quoted
@@ -28,7 +28,7 @@ _DETERMINED = 0.95
 
 def concerns(logs: "Logs") -> list[str]:
     width = logs.observations.numbers.shape[1] + logs.observations.codes.shape[1]
-    size = min(len(logs), _SAMPLED_ROWS, _SAMPLED_CELLS // width)
+    size = min(len(logs), _SAMPLED_ROWS, _SAMPLED_CELLS // max(width, 1))
     sample = np.random.default_rng(0).choice(len(logs), size, replace=False)
     return [
         *_leaks(logs, sample),
@@ -42,8 +42,9 @@ def concerns(logs: "Logs") -> list[str]:
 
 def _values(logs: "Logs", sample: NDArray[np.int64]) -> Iterator[tuple[str, str, NDArray[Any]]]:
     """Each observed number or code in the sample, after its column's name and its own."""
-    schema, (numbers, codes, *_) = logs.schema.observation, logs.observations
-    sampled = logs.observations._replace(numbers=numbers[sample], codes=codes[sample])
+    (numbers, codes, *_), features = logs.observations, logs.schema.observation.features
+    schema = ObservationSchema(tuple(feature for feature in features if not feature.image))
+    sampled = Observations(numbers[sample], codes[sample])
     for feature, values in zip(schema.features, schema.split(sampled), strict=True):
         for name, part in zip(part_names(feature.name, feature.width), values.T, strict=True):
             yield feature.name, name, part
@@ -201,6 +202,11 @@ def _observed(logs: "Logs", sample: NDArray[np.int64]) -> Iterator[str]:
         if len(known):
             low, high = np.quantile(known.astype(float), [0.05, 0.95])
             extreme += [name] if np.ptp(known) > 1000 * (high - low) > 0 else []
+    for name, images in zip(
+        logs.schema.observation.image_names, logs.observations.images, strict=True
+    ):
+        if len(logs) > 1 and all(np.array_equal(images[0], image) for image in images):
+            constant.append(name)
     for names, sentence in (
         (ids, "Most categories of {} occur once, as ids do. Leave out what will not recur."),
         (

@@ -2,6 +2,9 @@
 
 COLUMNS = 50_000
 OBSERVED_VALUES = 20_000
+IMAGE_VALUES = 4_000_000
+# Polars counts the items of a column's lists in 32 bits.
+COLUMN_VALUES = 4_000_000_000
 CATEGORIES = 100_000
 ACTIONS = 10_000
 # Rows and their next observations share one int32 index.

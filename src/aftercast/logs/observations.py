@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from aftercast.errors import InputError
 from aftercast.logs import limits
 from aftercast.logs.columns import Column, Kind
+from aftercast.logs.images import Image
 from aftercast.logs.spelling import MISSING, Label, label_key, name_key, own_labels, plain_text
 from aftercast.logs.wording import listed, option
 
@@ -34,10 +35,15 @@ class Observations(NamedTuple):
     images: tuple[NDArray[np.uint8], ...] = ()
     """Each (rows, height, width, channels)."""
 
+    def at(self, rows: Any) -> "Observations":
+        allowed = None if self.allowed is None else self.allowed[rows]
+        images = tuple(each[rows] for each in self.images)
+        return Observations(self.numbers[rows], self.codes[rows], allowed, images)
+
 
 @dataclass(frozen=True)
 class Feature:
-    """One observed column: a number, a list of `width` numbers, or one of `categories`."""
+    """One observed column: a number, `width` numbers, one of `categories`, or an image."""
 
     name: str
     width: int | None = None
@@ -46,10 +52,20 @@ class Feature:
     """Among categories, "missing" is then one more, after the last."""
     logged_as: Kind = field(default="float", compare=False)
     """So that a user's rule gets flags and integers back as such. It is not stored."""
+    image: Image | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.categories is None and self.image is None
 
     @classmethod
     def infer(cls, name: str, column: Column, categorical: bool) -> tuple["Feature", NDArray[Any]]:
         """The description of a column of the logs, and its values."""
+        if not categorical and (image := Image.infer(column)):
+            if column.delay:
+                raise column.error("holds images, which cannot be lagged. Fit with frames=2.")
+            column.refuse_missing(column.cells.is_null(), "image")
+            return cls(name, image=image), image.encode(column)
         column = column if categorical else column.items()
         if not categorical and (column.width or column.kind != "text"):
             numbers = _numbers(column)
@@ -66,7 +82,9 @@ class Feature:
         return {key: code for code, key in enumerate(keys, 1)}
 
     def encode(self, column: Column) -> NDArray[Any]:
-        """(rows, width) numbers or (rows, 1) codes."""
+        """(rows, width) numbers or (rows, 1) codes; or images."""
+        if self.image:
+            return self.image.encode(column)
         if self.categories is not None:
             return column.lookup(self.codes, default=0)[:, None]
         if not column.cells.count():
@@ -83,11 +101,14 @@ class Feature:
         return replace(self, categories=tuple(labels))
 
     def missing(self, values: NDArray[Any]) -> NDArray[np.bool_]:
+        """Of numbers or codes. Pixels cannot say that their image was missing."""
         return np.asarray(
             np.isnan(values) if self.categories is None else values == self.codes[None]
         )
 
     def decode(self, values: NDArray[Any]) -> pl.Series:
+        if self.image:
+            return self.image.decode(self.name, values)
         if self.categories is not None:
             return pl.Series(self.name, [None, *self.categories, None]).gather(values[:, 0])
         if self.width:
@@ -102,12 +123,12 @@ class ObservationSchema:
 
     @cached_property
     def number_names(self) -> tuple[str, ...]:
-        numeric = (f for f in self.features if f.categories is None)
+        numeric = (f for f in self.features if f.is_numeric)
         return tuple(name for f in numeric for name in part_names(f.name, f.width))
 
     @cached_property
     def may_be_missing(self) -> tuple[bool, ...]:
-        numeric = (f for f in self.features if f.categories is None)
+        numeric = (f for f in self.features if f.is_numeric)
         return tuple(f.may_be_missing for f in numeric for _ in range(f.width or 1))
 
     @cached_property
@@ -121,7 +142,12 @@ class ObservationSchema:
 
     @cached_property
     def image_shapes(self) -> tuple[tuple[int, int, int], ...]:
-        return ()
+        """The height, width and channels of each image."""
+        return tuple(f.image.shape for f in self.features if f.image)
+
+    @cached_property
+    def image_names(self) -> tuple[str, ...]:
+        return tuple(f.name for f in self.features if f.image)
 
     def places(self, names: Sequence[str]) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Where some columns, or items of list columns, lie among the numbers and the codes."""
@@ -150,14 +176,17 @@ class ObservationSchema:
             for start in range(0, rows if parts else 0, 8192):
                 block = slice(start, start + 8192)
                 np.concatenate([part[block] for part in parts], axis=1, out=joined[block])
-        return Observations(numbers, codes)
+        return Observations(numbers, codes, None, tuple(v for v in values if v.dtype == np.uint8))
 
     def split(self, observations: Observations) -> list[NDArray[Any]]:
         """Each feature's values, as views."""
         numbers, codes = np.asarray(observations.numbers), np.asarray(observations.codes)
         values: list[NDArray[Any]] = []
+        images = iter(observations.images)
         for feature in self.features:
-            if feature.categories is None:
+            if feature.image:
+                values.append(np.asarray(next(images)))
+            elif feature.categories is None:
                 part, numbers = np.hsplit(numbers, [feature.width or 1])
                 values.append(part)
             else:

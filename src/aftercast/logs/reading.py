@@ -15,6 +15,7 @@ from aftercast.logs.allowed import match_allowed, read_allowed
 from aftercast.logs.columns import Column
 from aftercast.logs.episodes import Episodes, arrange
 from aftercast.logs.formats import open_table
+from aftercast.logs.images import differ
 from aftercast.logs.observations import Feature, Observations, ObservationSchema
 from aftercast.logs.resolving import is_one_run, resolve, unused_columns
 from aftercast.logs.roles import Roles
@@ -133,7 +134,7 @@ def _observations(
         feature, value = Feature.infer(name, column, source in roles.categorical)
         features.append(feature)
         values.append(value)
-        if (width := width + value.shape[1]) > limits.OBSERVED_VALUES:
+        if (width := width + (0 if feature.image else value.shape[1])) > limits.OBSERVED_VALUES:
             raise table.error(
                 f"over {limits.OBSERVED_VALUES:,} values a row are observed. Observe fewer."
             )
@@ -145,8 +146,8 @@ def _observations(
         rows, extra = _next_observations(episodes, roles, features, values, following)
         following[rows] = table.height + np.arange(len(rows))
         for i, (feature, more) in enumerate(zip(features, extra, strict=True)):
-            values[i] = np.concatenate([values[i], more])
-            if feature.missing(more).any():
+            values[i] = np.concatenate([values[i], more]) if len(more) else values[i]
+            if not feature.image and feature.missing(more).any():
                 features[i] = replace(feature, may_be_missing=True)
     schema = ObservationSchema(tuple(features))
     return schema, schema.join(values, table.height + len(rows)), following
@@ -163,7 +164,7 @@ def _next_observations(
 
     A feature gains the categories that only next observations show.
     """
-    table, logged = episodes.table, []
+    table, logged, images = episodes.table, [], []
     differs, blank = following < 0, np.ones(table.height, bool)
     # One step on, a lagged column's previous value is this row's.
     for i, (feature, name) in enumerate(zip(features, roles.next_observe + roles.lag, strict=True)):
@@ -176,7 +177,11 @@ def _next_observations(
             values[i][feature.missing(values[i])] = features[i].codes[None]
             feature, value = features[i], features[i].encode(column)
         logged.append(value)
-        if i < len(roles.next_observe):
+        if feature.image:
+            images.append(column)
+            blank &= column.cells.is_null().to_numpy()
+            differs[:-1] |= differ(value[:-1], values[i][1:])
+        elif i < len(roles.next_observe):
             missing = feature.missing(value)
             blank &= missing.all(1)
             same = (value[:-1] == values[i][1:]) | missing[:-1] & feature.missing(values[i][1:])
@@ -188,6 +193,8 @@ def _next_observations(
             f"{unknown.sum():,} next observations at timeouts are not used, because the logs do "
             f"not say which actions were allowed there. Add {option('next_allowed')}."
         )
+    for column in images:
+        column.refuse_missing(wanted & column.cells.is_null().to_numpy(), "next image")
     rows = np.flatnonzero(wanted)
     return rows, [value[rows] for value in logged]
 

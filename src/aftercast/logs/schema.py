@@ -13,11 +13,12 @@ from aftercast.logs.actions import Actions, ContinuousActions, DiscreteActions
 from aftercast.logs.allowed import read_allowed
 from aftercast.logs.columns import Column
 from aftercast.logs.formats.memory import from_memory, is_table
+from aftercast.logs.images import Image
 from aftercast.logs.observations import Feature, Observations, ObservationSchema
 from aftercast.logs.table import Table
 from aftercast.logs.wording import listed, quoted
 
-_VERSION = 1
+_VERSION = 2
 _NEVER_MISSING = (
     "is missing, and this column never was in the logs, so the policy has not learned what to do "
     "without it. Fill it in."
@@ -35,7 +36,7 @@ class Schema:
         """Rows to act on, understood as the logs were.
 
         They are a pandas or Polars frame, a dict of arrays, or an array of numbers in the order of
-        `observation.number_names`.
+        `observation.number_names`. If one image is all that is observed, an array holds images.
         """
         if hasattr(rows, "iloc") and rows.ndim == 1 and rows.index.inferred_type == "string":
             # One row of a pandas frame, whose values go by name and not by place.
@@ -59,7 +60,9 @@ class Schema:
         for feature in self.observation.features:
             column = Column.of(table, table.require(feature.name, "for the policy to observe"))
             values.append(feature.encode(column))
-            if not feature.may_be_missing:
+            if feature.image:
+                column.refuse(column.cells.is_null(), _NEVER_MISSING)
+            elif not feature.may_be_missing:
                 column.refuse(feature.missing(values[-1]).any(1), _NEVER_MISSING)
         return self.observation.join(values, table.height)
 
@@ -68,8 +71,16 @@ class Schema:
         return np.array(self.observation.may_be_missing)
 
     def _encode_array(self, rows: Any) -> Observations:
-        names = self.observation.number_names
-        if needed := self.observation.category_names + self.allowed:
+        names, (first, *others) = self.observation.number_names, self.observation.features
+        if first.image and not others and not self.allowed:
+            try:
+                images = np.asarray(rows)
+            except ValueError as error:
+                raise InputError(f"rows: pass images of one shape ({error}).") from None
+            return self.encode(
+                {first.name: images[None] if first.image.fits(images.shape) else images}
+            )
+        if needed := self.observation.category_names + self.observation.image_names + self.allowed:
             raise InputError(f"rows: an array cannot hold {listed(needed)}. Pass a DataFrame.")
         try:
             numbers = np.asarray(rows)
@@ -108,7 +119,8 @@ class Schema:
                 "scalar": self.action.scalar,
             }
         return {
-            "version": _VERSION,
+            # The earliest that can hold it, so that earlier releases open what they are able to.
+            "version": 2 if self.observation.image_names else 1,
             "observation": [_stored(feature) for feature in self.observation.features],
             "action": action,
             "allowed": list(self.allowed),
@@ -129,13 +141,20 @@ class Schema:
 
 def _stored(feature: Feature) -> dict[str, Any]:
     stored = {"name": feature.name, "kind": "number", "may_be_missing": feature.may_be_missing}
+    if image := feature.image:
+        layout = {"shape": list(image.logged), "channels_first": image.channels_first}
+        return stored | {"kind": "image"} | layout
     if feature.categories is not None:
         return stored | {"kind": "category", "categories": list(feature.categories)}
     return stored | ({"kind": "list", "width": feature.width} if feature.width else {})
 
 
 def _feature(stored: Mapping[str, Any]) -> Feature:
-    if (kind := stored["kind"]) not in ("number", "list", "category"):
+    if (kind := stored["kind"]) == "image":
+        return Feature(
+            stored["name"], image=Image(tuple(stored["shape"]), stored["channels_first"])
+        )
+    if kind not in ("number", "list", "category"):
         raise KeyError(kind)
     width = stored["width"] if kind == "list" else None
     categories = tuple(stored["categories"]) if kind == "category" else None

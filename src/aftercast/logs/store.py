@@ -121,10 +121,9 @@ class Logs:
         stored = np.concatenate([kept, following[extra]])
         following = np.where(continues, np.arange(1, len(kept) + 1), -1).astype(np.int32)
         following[extra] = np.arange(len(kept), len(stored))
-        numbers, codes, allowed, _ = self.observations
         return replace(
             self,
-            observations=Observations(numbers[stored], codes[stored], _at(allowed, stored)),
+            observations=self.observations.at(stored),
             actions=self.actions[kept],
             rewards=_at(self.rewards, kept),
             following=following,

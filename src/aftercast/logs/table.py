@@ -26,7 +26,7 @@ class Table:
     locate: Callable[[int], str] | None = None
     """Words for where a row of the frame is, if the format knows better than its index."""
     implied: Mapping[str, Any] = field(default_factory=dict)
-    """Roles that the format itself defines."""
+    """Roles that the format itself defines, and whether its images are `channels_first`."""
     decimal: str | None = None
     """The decimal mark, if the user has said."""
     point_is_decimal: bool = True

@@ -67,7 +67,7 @@ def _d3rlpy_1(arrays: dict[str, Any], source: str) -> Table:
     ends = arrays.get("episode_terminals", terminals).ravel() != 0
     columns = {name: arrays[name] for name in ("observations", "actions", "rewards")}
     columns |= {"terminals": ends & terminals, "timeouts": ends & ~terminals}
-    return with_action_kind(columns, source, bool(arrays["discrete_action"]))
+    return _channels_first(with_action_kind(columns, source, bool(arrays["discrete_action"])))
 
 
 def _d3rlpy_2(arrays: dict[str, Any], source: str) -> Table:
@@ -85,7 +85,11 @@ def _d3rlpy_2(arrays: dict[str, Any], source: str) -> Table:
     # The file does not say which kind its actions are, so their type does, as in any table.
     if columns["actions"].shape[1:] == (1,) and columns["actions"].dtype.kind != "f":
         columns["actions"] = columns["actions"].ravel()
-    return from_memory(columns, source)
+    return _channels_first(from_memory(columns, source))
+
+
+def _channels_first(table: Table) -> Table:
+    return replace(table, implied={**table.implied, "channels_first": True})
 
 
 def with_action_kind(columns: dict[str, Any], source: str, discrete: bool) -> Table:

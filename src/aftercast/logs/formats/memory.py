@@ -1,7 +1,7 @@
 """Frames and dicts of arrays."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any
 
@@ -87,9 +87,12 @@ def series(name: str, values: Any) -> pl.Series:
             if native
             else values.astype(object).where(values.notna(), None).tolist()
         )
+    if isinstance(values, list | tuple) and _are_images(values):
+        values = np.stack(values)
     if not isinstance(values, list | tuple | range):
         array = np.atleast_1d(values)
-        if array.ndim > 2:
+        # Only whole numbers can be pixels, whose layout matters.
+        if array.ndim > 2 and array.dtype.kind not in "iu":
             array = array.reshape(len(array), np.prod(array.shape[1:]))
         if array.dtype.kind in "mM":
             return pl.Series(name, array.astype(f"{array.dtype.kind}8[us]"))
@@ -98,6 +101,13 @@ def series(name: str, values: Any) -> pl.Series:
             return pl.Series(name, np.ascontiguousarray(array, dtype))
         values = (np.char.decode(array) if array.dtype.kind == "S" else array).tolist()
     return _from_objects(name, list(values))
+
+
+def _are_images(values: Sequence[Any]) -> bool:
+    first = values[0] if values else None
+    return (getattr(first, "dtype", None) == np.uint8 and np.ndim(values[0]) > 1) and all(
+        isinstance(value, np.ndarray) and value.shape == values[0].shape for value in values
+    )
 
 
 def _from_objects(name: str, values: list[Any]) -> pl.Series:
