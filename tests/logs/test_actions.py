@@ -86,11 +86,6 @@ def test_an_unclear_kind_is_asked_for(values, refusal):
         assert read(values, action_kind=kind).schema.action.kind == kind
 
 
-def test_mixed_parts_are_refused(refusal):
-    table = decisions(["a", "b"], dose=[0.5, 1.5])
-    assert "mix the two" in refusal(table, action=["action", "dose"], one_step=True)
-
-
 def test_an_id_is_not_an_action(refusal):
     assert "as an id would" in refusal(decisions([f"u{i}" for i in range(300)]), one_step=True)
 

@@ -76,3 +76,15 @@ def test_where_the_policy_leaves_the_data():
     assert shown.endswith(f"When heat is above 30 {np.mean(HEAT > 30):.0%} of decisions 80%")
     assert shown.count("When") == 1
     assert "When" not in text(page(LOGS, unsupported=RNG.random(ROWS) < 0.2), "support")
+
+
+def test_mixed_actions_show_choices_and_amounts():
+    channel, hot = RNG.choice(["call", "fax", "mail"], ROWS), HEAT > 27
+    logs = logs_of({"heat": HEAT}, {"channel": channel, "amount": RNG.uniform(0, 10, ROWS)})
+    policy = {"channel": np.where(hot, "call", "mail"), "amount": np.where(hot, 9.0, 2)}
+    shown = differences(logs, policy)
+    assert "When heat is above 27" in shown
+    assert "9.0 for amount call for channel in 100%" in shown
+    assert f"channel: call {np.mean(channel == 'call'):.0%} {hot.mean():.0%}" in shown
+    assert "never takes channel: fax" in shown
+    assert "2.0 to 9.0" in shown

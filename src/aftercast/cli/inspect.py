@@ -105,13 +105,19 @@ def _type(feature: Feature) -> str:
 
 def _coverage(logs: Logs, found: dict[str, Any]) -> list[tuple[object, ...]]:
     action = logs.schema.action
-    if action.kind == "discrete":
-        pairs = sorted(zip(action.labels, found["action_counts"], strict=True), key=lambda p: -p[1])
-        return [(label, f"{count:,} rows", f"{count / len(logs):.1%}") for label, count in pairs]
-    middle = np.quantile(logs.actions, [0.05, 0.95], axis=0).T
-    return [
-        (name, f"from {low:.6g} to {high:.6g}", f"90% within {most[0]:.4g} to {most[1]:.4g}")
-        for name, low, high, most in zip(
-            action.columns, action.low, action.high, middle, strict=True
-        )
-    ]
+    rows: list[tuple[object, ...]] = []
+    if action.kind != "discrete":
+        names = action.continuous if action.kind == "mixed" else action.columns
+        middle = (np.quantile(part, [0.05, 0.95]) for part in logs.actions.T[: len(names)])
+        rows = [
+            (name, f"from {low:.6g} to {high:.6g}", f"90% within {most[0]:.4g} to {most[1]:.4g}")
+            for name, low, high, most in zip(names, action.low, action.high, middle, strict=True)
+        ]
+    parts = {"": found} if action.kind == "discrete" else found.get("action_parts", {})
+    for name, part in parts.items():
+        pairs = zip(part["actions"], part["action_counts"], strict=True)
+        for label, count in sorted(pairs, key=lambda pair: -pair[1]):
+            label = tuple(label) if isinstance(label, list) else label
+            share = f"{count / found['rows']:.1%}"
+            rows.append((f"{name}: {label}" if name else label, f"{count:,} rows", share))
+    return rows

@@ -8,7 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aftercast.evaluation import estimators
-from aftercast.evaluation.behavior import Behavior, ContinuousBehavior, DiscreteBehavior, Overlap
+from aftercast.evaluation.behavior import (
+    Behavior,
+    ContinuousBehavior,
+    DiscreteBehavior,
+    MixedBehavior,
+    Overlap,
+)
 from aftercast.evaluation.choices import certain
 from aftercast.evaluation.crossfit import CrossFitter
 from aftercast.evaluation.evidence import NEGLIGIBLE_FUTURE, Evidence, Floats, effective_size
@@ -64,8 +70,10 @@ class Appraiser:
 
     @cached_property
     def behavior(self) -> Behavior:
-        kind = DiscreteBehavior if self.evidence.discrete else ContinuousBehavior
-        return kind(self.evidence, self.fitter)
+        if self.evidence.discrete:
+            return DiscreteBehavior(self.evidence, self.fitter)
+        mixed = self.evidence.logs.schema.action.kind == "mixed"
+        return (MixedBehavior if mixed else ContinuousBehavior)(self.evidence, self.fitter)
 
     @cached_property
     def logged(self) -> Estimate:
@@ -224,7 +232,10 @@ class Appraiser:
         lead to states that were never logged. The fitted Q then errs, and no residual shows it."""
         logs = self.evidence.logs
         steps = horizon(logs, self.evidence.discount)
-        reach = steps * np.count_nonzero(np.ptp(logs.actions, axis=0))
+        action, parts = logs.schema.action, logs.actions
+        if action.kind == "mixed":
+            parts = np.hstack([parts[:, : len(action.low)], action.options(parts)])
+        reach = steps * np.count_nonzero(np.ptp(parts, axis=0))
         share = max(LEFT_OF_GAIN, reach / MOST_REACH / 2)
         gain = abs(appraisal.estimate.value - self.logged.value)
         if reach <= MOST_REACH:
@@ -232,7 +243,7 @@ class Appraiser:
             return
         appraisal.widen(
             np.inf,
-            "Small changes to a continuous action can add up to situations that the logs never "
+            f"Small changes to a {action.kind} action can add up to situations that the logs never "
             f"reached, and over about {steps:.0f} steps the logs cannot rule that out. Confirm the "
             "estimate in a small trial, or use a lower discount if only the near future matters.",
         )

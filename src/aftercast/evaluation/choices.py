@@ -1,6 +1,6 @@
 """What a policy, a user's rule or a constant does at each logged observation, as one table.
 
-A row holds each discrete action's probability, or the continuous action itself.
+A row holds each discrete action's probability, or the continuous or mixed action itself.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from aftercast.errors import InputError
 from aftercast.evaluation.evidence import Floats
-from aftercast.logs import DiscreteActions, Logs
+from aftercast.logs import DiscreteActions, Logs, MixedActions
+from aftercast.logs.allowed import leaves_none
 from aftercast.logs.wording import listed, quoted
 from aftercast.policy.acting import Policy
 
@@ -23,7 +24,10 @@ Rule = Callable[[pl.DataFrame], Any]
 def choices_of(policy: Policy | Rule, logs: Logs) -> Floats:
     choices = _of_policy(policy, logs) if isinstance(policy, Policy) else _of_rule(policy, logs)
     allowed = logs.observations.allowed
-    if allowed is not None and (forbidden := (choices > 0) & ~allowed).any():
+    if (
+        allowed is not None
+        and (forbidden := (choices[:, -allowed.shape[1] :] > 0) & ~allowed).any()
+    ):
         first = logs.observations.at([forbidden.any(1).argmax()])
         situation = logs.schema.observation.decode(first).row(0, named=True)
         raise InputError(
@@ -37,10 +41,16 @@ def _of_policy(policy: Policy, logs: Logs) -> Floats:
     conformed, action = logs.conform(policy.schema), policy.schema.action
     observations = conformed.observations
     allowed = observations.allowed if policy.schema.allowed else None
-    if allowed is not None:
-        allowed = allowed[:, : len(policy.actions)]
-        if not allowed.any(1).all():
-            raise InputError(f"{logs.source}: some rows allow none of {listed(policy.actions)}.")
+    if allowed is not None and action.kind != "continuous":
+        # Labels that are new to the policy come after its own, within each part.
+        widened = conformed.schema.action
+        if isinstance(widened, MixedActions) and isinstance(action, MixedActions):
+            starts = zip(widened.offsets, action.sizes, strict=True)
+            allowed = np.hstack([allowed[:, start : start + size] for start, size in starts])
+        else:
+            allowed = allowed[:, : len(action.labels)]
+        if leaves_none(allowed, action).any():
+            raise InputError(f"{logs.source}: some rows allow none of {listed(action.labels)}.")
     chosen = policy.choose(replace(conformed, observations=observations._replace(allowed=allowed)))
     # Through the user's labels, since the logs may order actions and their parts otherwise.
     return certain(logs, logs.schema.action.encode(action.frame(chosen)))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from aftercast.evaluation.appraisal import Appraisal, Appraiser
 from aftercast.evaluation.choices import certain
-from aftercast.evaluation.evidence import Evidence
+from aftercast.evaluation.evidence import Evidence, Floats
 from aftercast.evaluation.holdout import FEWEST_UNITS
 from aftercast.evaluation.intervals import Estimate
 from aftercast.evaluation.result import Constant, Period
@@ -35,16 +35,34 @@ def best_constant(
 
 def _promising(evidence: Evidence, appraisal: Appraisal) -> NDArray[Any]:
     actions, allowed = evidence.logs.actions, evidence.logs.observations.allowed
+    action, usable = evidence.logs.schema.action, evidence.usable
+    advantages = appraisal.advantages[usable]
+    if action.kind == "mixed":
+        options, best = action.options(actions), []
+        for start, own in zip(action.offsets, options.T, strict=True):
+            best.append(_ranked(own[usable], advantages, allowed, start)[:1])
+        if not all(map(len, best)):
+            return actions[:0]
+        # The amounts that went with the most similar choices.
+        agreement = (options == np.hstack(best)).sum(1)
+        amounts = actions[agreement >= np.quantile(agreement, 0.99), : len(action.low)]
+        return action.vector([np.median(part) for part in amounts.T], best)
     if not evidence.discrete:
         levels = [0.2, 0.5, 0.8] if actions.shape[1] == 1 else [0.5]
         return np.quantile(actions, levels, axis=0).astype(np.float32)
-    actions, advantages = actions[evidence.usable], appraisal.advantages[evidence.usable]
+    return _ranked(actions[usable], advantages, allowed)[:CONSTANTS_TRIED]
+
+
+def _ranked(
+    actions: NDArray[Any], advantages: Floats, allowed: NDArray[np.bool_] | None, start: int = 0
+) -> NDArray[np.intp]:
+    """The options that are always allowed, best first. Theirs begin at `start` in the mask."""
     counts = np.bincount(actions).clip(1)
     # Less one standard error, so that a rare action does not lead by luck.
     score = np.bincount(actions, advantages) / counts - advantages.std() / np.sqrt(counts)
     ranked = np.argsort(-score)
     ranked = ranked[np.isin(ranked, actions)]
-    return (ranked if allowed is None else ranked[allowed[:, ranked].all(0)])[:CONSTANTS_TRIED]
+    return ranked if allowed is None else ranked[allowed[:, start + ranked].all(0)]
 
 
 def periods(evidence: Evidence, gain: Estimate, allowance: float) -> list[Period]:

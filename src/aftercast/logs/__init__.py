@@ -1,6 +1,6 @@
 """From files of past decisions to one validated column store."""
 
-from aftercast.logs.actions import Actions, ContinuousActions, DiscreteActions
+from aftercast.logs.actions import Actions, ContinuousActions, DiscreteActions, MixedActions
 from aftercast.logs.observations import Observations, ObservationSchema
 from aftercast.logs.reading import read_logs
 from aftercast.logs.roles import Roles
@@ -15,6 +15,7 @@ __all__ = [
     "ContinuousActions",
     "DiscreteActions",
     "Logs",
+    "MixedActions",
     "ObservationSchema",
     "Observations",
     "Roles",

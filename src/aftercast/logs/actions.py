@@ -1,5 +1,6 @@
-"""The decisions: discrete with any labels, or continuous in any units."""
+"""The decisions: discrete with any labels, continuous in any units, or both."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -13,13 +14,8 @@ from aftercast.logs import limits
 from aftercast.logs.columns import Column
 from aftercast.logs.formats.memory import from_memory, is_table, series
 from aftercast.logs.observations import part_names
-from aftercast.logs.roles import Roles
-from aftercast.logs.spelling import Label, label_key
-from aftercast.logs.table import Table
-from aftercast.logs.wording import listed, option, quoted
-
-# Between these counts of different values, a numeric column's type says what kind of action it is.
-_HANDFUL, _VERY_MANY = 20, 100
+from aftercast.logs.spelling import Label, label_key, name_key
+from aftercast.logs.wording import listed, quoted
 
 
 @dataclass(frozen=True)
@@ -45,16 +41,46 @@ class DiscreteActions:
             return np.array(self.labels, object)
         return np.array(self.labels)
 
+    @cached_property
+    def _parts(self) -> list[tuple[list[Label], NDArray[np.int32]]]:
+        return [*map(required_labels, _given_parts(self._frame, self.columns))]
+
+    @cached_property
+    def choices(self) -> tuple["DiscreteActions", ...]:
+        """Each part as an action of its own."""
+        if len(self.columns) == 1:
+            return (self,)
+        pairs = zip(self.columns, self._parts, strict=True)
+        return tuple(DiscreteActions((name,), tuple(labels)) for name, (labels, _) in pairs)
+
+    def options(self, array: NDArray[Any]) -> NDArray[np.int32]:
+        """(rows, parts): each part's index among the labels of its choice."""
+        if len(self.columns) == 1:
+            return array[:, None]
+        return np.asarray(np.stack([codes for _, codes in self._parts], 1)[array])
+
+    @property
+    def is_switch(self) -> bool:
+        """Whether the labels are yes and no, in any spelling."""
+        return self.codes.keys() <= {("0",), ("1",)}
+
+    def widened(self, labels: Sequence[Any]) -> "DiscreteActions":
+        """With those of the labels that are new, after its own."""
+        new = (label for label in labels if action_key(label) not in self.codes)
+        return replace(self, labels=(*self.labels, *new))
+
     def encode(self, values: Any) -> NDArray[np.int32]:
         """The index of each label."""
-        parts = _given_parts(values, self.columns)
-        labels, which = _combinations(parts)
+        return self.encode_parts(_given_parts(values, self.columns))
+
+    def encode_parts(self, parts: list[Column]) -> NDArray[np.int32]:
+        labels, which = _logged(parts)
         codes = np.array([self.codes.get(action_key(label), -1) for label in labels], np.int32)
         if (unknown := codes[which] < 0).any():
             row = int(unknown.argmax())
             raise InputError(
                 f"{parts[0].table.place(row)}: {quoted(labels[which[row]])} is not one of the "
-                f"actions, which are {listed(self.labels)}."
+                f"actions in {listed(self.columns)}, which are {listed(self.labels)}."
             )
         return codes[which]
 
@@ -92,40 +118,110 @@ class ContinuousActions:
         return pl.DataFrame(dict(zip(self.columns, actions.T, strict=True)))
 
 
-Actions = DiscreteActions | ContinuousActions
+@dataclass(frozen=True)
+class MixedActions:
+    """Discrete parts that are chosen one by one, with or without continuous ones.
+
+    In an array, an action is its continuous parts and then each discrete part one-hot.
+    """
+
+    columns: tuple[str, ...]
+    """Every part, in the user's order."""
+    continuous: tuple[str, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    labels: tuple[tuple[Label, ...], ...]
+    """Of each discrete part."""
+    kind: ClassVar[Literal["mixed"]] = "mixed"
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.labels))
+
+    @cached_property
+    def offsets(self) -> NDArray[np.intp]:
+        """Where each discrete part begins among the one-hot places."""
+        return np.cumsum([0, *self.sizes[:-1]])
+
+    @cached_property
+    def choices(self) -> tuple[DiscreteActions, ...]:
+        """Each discrete part as an action of its own."""
+        names = (name for name in self.columns if name not in self.continuous)
+        return tuple(DiscreteActions((n,), own) for n, own in zip(names, self.labels, strict=True))
+
+    def options(self, array: NDArray[Any]) -> NDArray[np.int32]:
+        """(rows, discrete parts): each part's index among its labels."""
+        parts = np.split(array[:, len(self.low) :], self.offsets[1:], 1)
+        return np.stack([part.argmax(1) for part in parts], 1, dtype=np.int32)
+
+    def vector(self, amounts: Any, options: Any) -> NDArray[np.float32]:
+        """From a column for each continuous part, and one of indices for each discrete part."""
+        count, rows = len(self.low), np.arange(len(options[0]))
+        vector = np.zeros((len(rows), count + sum(self.sizes)), np.float32)
+        for place, column in enumerate(amounts):
+            vector[:, place] = column
+        for offset, column in zip(self.offsets, options, strict=True):
+            vector[rows, count + offset + column] = 1
+        return vector
+
+    def encode(self, values: Any) -> NDArray[np.float32]:
+        parts = dict(zip(self.columns, _given_parts(values, self.columns), strict=True))
+        return self.vector(
+            [parts[name].required_numbers("action") for name in self.continuous],
+            [choice.encode_parts([parts[choice.columns[0]]]) for choice in self.choices],
+        )
+
+    def decode(self, array: ArrayLike) -> NDArray[Any]:
+        """(rows, parts), of objects unless all parts have one type."""
+        frame = self.frame(array)
+        dtype = object if len(set(frame.dtypes)) > 1 else None
+        return np.stack([np.array(cells.to_list(), dtype) for cells in frame], 1)
+
+    def frame(self, array: ArrayLike) -> pl.DataFrame:
+        array = np.asarray(array).reshape(-1, len(self.low) + sum(self.sizes))
+        amounts = array[:, : len(self.low)].astype(np.float64).clip(self.low, self.high)
+        columns = dict(zip(self.continuous, map(pl.Series, amounts.T), strict=True))
+        for choice, options in zip(self.choices, self.options(array).T, strict=True):
+            columns[choice.columns[0]] = choice.frame(options).to_series()
+        return pl.DataFrame({name: columns[name] for name in self.columns})
+
+
+Actions = DiscreteActions | ContinuousActions | MixedActions
 
 
 def action_key(label: Any) -> tuple[str | None, ...]:
     return tuple(map(label_key, label if isinstance(label, tuple) else (label,)))
 
 
-def read_actions(table: Table, roles: Roles) -> tuple[Actions, NDArray[Any]]:
-    """The description of the logged actions, and their codes or values."""
-    parts = [part for name in roles.action for part in _parts(Column.of(table, name))]
-    names = tuple(part.cells.name for part in parts)
-    if (roles.action_kind or _kind(parts, roles)) == "continuous":
-        if roles.allowed or roles.action_cost:
-            raise table.error(
-                "allowed and action_cost need discrete actions, and these are continuous. If the "
-                f"numbers are choices, add {option('action_kind', 'discrete')}."
-            )
-        numbers = [part.required_numbers("action") for part in parts]
-        low, high = _bounds(parts, numbers, roles.action_bounds)
-        schema = ContinuousActions(names, low, high, len(names) == 1 and names == roles.action)
-        return schema, np.stack(numbers, axis=1, dtype=np.float32)
-    if roles.action_bounds:
-        raise table.error("action_bounds needs continuous actions, and these are discrete.")
-    for part in parts:
-        _check_count(table, names, part.cells.n_unique(), stated=bool(roles.action_kind))
-        if not roles.action_kind and part.kind != "text":
-            remedy = f", or add {option('action_kind', 'discrete')} if it is a label"
-            part.refuse_missing(np.isnan(part.numbers(remedy, largest=1e30)), "action")
-    labels, codes = _combinations(parts)
-    _check_count(table, names, len(labels), stated=bool(roles.action_kind))
-    return DiscreteActions(names, tuple(labels)), codes
+def conformed(
+    ours: Actions, actions: NDArray[Any], theirs: Actions
+) -> tuple[Actions, NDArray[Any]] | None:
+    """`theirs` with any labels that it lacks, and the actions in its terms; None if they differ."""
+    names, wanted = [*map(name_key, ours.columns)], [*map(name_key, theirs.columns)]
+    order = [*map(names.index, wanted)] if set(names) == set(wanted) else [*range(len(names))]
+    if [_are_amounts(ours)[part] for part in order] != _are_amounts(theirs):
+        return None
+    if theirs.kind == "continuous":
+        return theirs, actions if order == sorted(order) else actions[:, order]
+    frame = ours.frame(actions)[:, order]
+    frame.columns = list(theirs.columns)
+    parts = _given_parts(frame, theirs.columns)
+    if theirs.kind == "discrete":
+        theirs = theirs.widened(_logged(parts)[0])
+    else:
+        logged = (part.labels()[0] for part in parts if part.cells.name not in theirs.continuous)
+        choices = map(DiscreteActions.widened, theirs.choices, logged)
+        theirs = replace(theirs, labels=tuple(choice.labels for choice in choices))
+    return theirs, theirs.encode(frame)
 
 
-def _parts(column: Column) -> list[Column]:
+def _are_amounts(action: Actions) -> list[bool]:
+    if action.kind == "mixed":
+        return [name in action.continuous for name in action.columns]
+    return [action.kind == "continuous"] * len(action.columns)
+
+
+def parts_of(column: Column) -> list[Column]:
     """A list column as one column a place."""
     items = column.items()
     if items.width is None:
@@ -139,6 +235,12 @@ def _parts(column: Column) -> list[Column]:
 
 def _given_parts(values: Any, names: tuple[str, ...]) -> list[Column]:
     """Actions that a caller passes: a table with the action's columns, or just the values."""
+    if (
+        isinstance(values, np.ndarray)
+        and values.dtype == object
+        and values.shape[1:] == (len(names),)
+    ):
+        values = dict(zip(names, values.T, strict=True))
     if not is_table(values):
         listlike = hasattr(values, "__len__") and not isinstance(values, str)
         values = {"action": values if listlike else [values]}
@@ -146,105 +248,39 @@ def _given_parts(values: Any, names: tuple[str, ...]) -> list[Column]:
     if all(map(table.find, names)):
         return [Column.of(table, table.require(name, "for the action")) for name in names]
     name = table.names[0] if len(table.names) == 1 else names[0].removesuffix("[0]")
-    parts = _parts(Column.of(table, table.require(name, "for the action")))
+    parts = parts_of(Column.of(table, table.require(name, "for the action")))
     if len(parts) != len(names):
         raise table.error(f"each needs {len(names)} values ({listed(names)}), not {len(parts)}.")
     return parts
 
 
-def _kind(parts: list[Column], roles: Roles) -> str:
-    if roles.action_bounds:
-        return "continuous"
-    choose = f"{option('action_kind', 'discrete')} or {option('action_kind', 'continuous')}"
-    floats = [part for part in parts if part.kind == "float"]
-    if len(parts) == len(floats) == 1:
-        values = np.unique(parts[0].required_numbers("action"))
-        if len(values) <= _HANDFUL and (values == values.round()).all():
-            raise parts[0].error(
-                f"holds only the whole numbers {listed(values.tolist())}, written as floats: they "
-                f"may be choices or amounts. Add {choose}."
-            )
-    others = [p for p in parts if p.kind != "float"]
-    if floats and (others := [p for p in others if p.kind == "text" or p.cells.n_unique() > 1]):
-        raise others[0].error(
-            f"is discrete and {quoted(floats[0].cells.name)} is continuous, and an action cannot "
-            f"yet mix the two. To treat every part alike, add {choose}."
+def required_labels(part: Column) -> tuple[list[Label], NDArray[np.int32]]:
+    labels, codes = part.labels()
+    part.refuse_missing(codes < 0, "action")
+    return labels, codes
+
+
+def combinations(
+    labels: Sequence[list[Label]], codes: Sequence[NDArray[np.int32]], most: int
+) -> tuple[list[Any], NDArray[np.int32]] | None:
+    """The sorted combinations that occur, and each row's index among them; None if over `most`."""
+    if len(labels) == 1:
+        return labels[0], codes[0]
+    found: list[tuple[Label, ...]] = [()]
+    which = np.zeros(len(codes[0]), np.int64)
+    for own, options in zip(labels, codes, strict=True):
+        seen, which = np.unique(which * len(own) + options, return_inverse=True)
+        if len(seen) > most:
+            return None
+        found = [(*found[n // len(own)], own[n % len(own)]) for n in seen]
+    return found, which.astype(np.int32)
+
+
+def _logged(parts: list[Column]) -> tuple[list[Any], NDArray[np.int32]]:
+    labels, codes = zip(*map(required_labels, parts), strict=True)
+    if (joint := combinations(labels, codes, limits.ACTIONS)) is None:
+        raise parts[0].table.error(
+            f"they combine their parts in over {limits.ACTIONS:,} ways, too many for a policy "
+            "that lists its combinations. Fit it again on these logs."
         )
-    for part in others:
-        if part.kind == "integer" and (count := part.cells.n_unique()) > _VERY_MANY:
-            raise part.error(
-                f"holds {count:,} different integers: they may be choices or amounts, or the "
-                f"column may be an id. If it is the action, add {choose}."
-            )
-    return "continuous" if floats else "discrete"
-
-
-def _check_count(table: Table, names: tuple[str, ...], count: int, stated: bool) -> None:
-    found = f"{listed(names)} makes {count:,} different actions in {table.height:,} rows"
-    if count > limits.ACTIONS:
-        raise table.error(
-            f"{found}; the limit is {limits.ACTIONS:,}. If that is an id, name another column as "
-            f"the action; if it is an amount, add {option('action_kind', 'continuous')}."
-        )
-    if not stated and count > max(_VERY_MANY, table.height / 2):
-        raise table.error(
-            f"{found}, as an id would. If it is the action, add "
-            f"{option('action_kind', 'discrete')}."
-        )
-
-
-def _combinations(parts: list[Column]) -> tuple[list[Any], NDArray[np.int32]]:
-    """The sorted labels that occur, and each row's index among them."""
-    combinations: list[tuple[Label, ...]] = [()]
-    which = np.zeros(len(parts[0].cells), np.int64)
-    for part in parts:
-        labels, codes = part.labels()
-        part.refuse_missing(codes < 0, "action")
-        if len(parts) == 1:
-            return labels, codes
-        seen, which = np.unique(which * len(labels) + codes, return_inverse=True)
-        combinations = [(*combinations[n // len(labels)], labels[n % len(labels)]) for n in seen]
-    return combinations, which.astype(np.int32)
-
-
-def _bounds(
-    parts: list[Column], numbers: list[NDArray[np.floating]], stated: tuple[float, ...]
-) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    if not stated:
-        return tuple(float(n.min()) for n in numbers), tuple(float(n.max()) for n in numbers)
-    pairs = stated * len(parts) if len(stated) == 2 else stated
-    lows, highs = pairs[::2], pairs[1::2]
-    if len(pairs) != 2 * len(parts) or not all(
-        -limits.MAGNITUDE <= low <= high <= limits.MAGNITUDE
-        for low, high in zip(lows, highs, strict=True)
-    ):
-        raise InputError(
-            f"action_bounds takes a finite low and high, once or for each of the {len(parts)} "
-            f"parts of the action in turn, like {option('action_bounds', [0, 100])}."
-        )
-    for part, values, low, high in zip(parts, numbers, lows, highs, strict=True):
-        rounded = values.astype(np.float32)
-        part.refuse(
-            (rounded < np.float32(low)) | (rounded > np.float32(high)),
-            f"is not from {low:g} to {high:g}. Correct it, or widen action_bounds.",
-        )
-    return lows, highs
-
-
-def prices(actions: DiscreteActions, stated: tuple[str, ...]) -> NDArray[np.float64]:
-    """The price of each action, from `LABEL=PRICE` pairs. Several parts are joined by commas."""
-    result = np.zeros(len(actions.labels))
-    for pair in stated:
-        label, _, price = pair.rpartition("=")
-        several = tuple(part.strip("'\" ") for part in label.strip("()").split(","))
-        code = actions.codes.get(action_key(several if len(actions.columns) > 1 else label))
-        if code is None:
-            raise InputError(
-                f"action_cost prices {quoted(label)}, which is not a logged action. The actions "
-                f"are {listed(actions.labels)}."
-            )
-        amount = pl.Series([price.strip()]).cast(pl.Float64, strict=False).item()
-        if amount is None or not abs(amount) <= limits.MAGNITUDE:
-            raise InputError(f"action_cost: the price in {quoted(pair)} is not a number like 0.25.")
-        result[code] = amount
-    return result
+    return joint

@@ -2,25 +2,94 @@
 
 import re
 from collections.abc import Sequence
+from functools import reduce
+from operator import and_
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from aftercast.logs.actions import DiscreteActions
+from aftercast.logs.actions import DiscreteActions, MixedActions
 from aftercast.logs.columns import Column
 from aftercast.logs.spelling import folded
 from aftercast.logs.table import Table
 from aftercast.logs.wording import listed, quoted
 
+Chosen = DiscreteActions | MixedActions
 
-def match_allowed(table: Table, names: Sequence[str], actions: DiscreteActions) -> tuple[str, ...]:
+
+def match_allowed(table: Table, names: Sequence[str], actions: Chosen) -> tuple[str, ...]:
+    """The columns that bear on the logged actions, in the order of the parts and their labels."""
+    if len(actions.columns) == 1:
+        return _match(table, names, actions.choices[0])
+    return tuple(name for own in _by_part(table, names, actions) for name in own)
+
+
+def read_allowed(table: Table, names: Sequence[str], actions: Chosen) -> NDArray[np.bool_]:
+    """(rows, actions), or (rows, one-hot places), from the columns that `match_allowed` chose."""
+    if len(actions.columns) == 1:
+        return _read(table, names, actions.choices[0])
+    masks = [
+        _read_part(table, own, choice)
+        for own, choice in zip(_by_part(table, names, actions), actions.choices, strict=True)
+    ]
+    if actions.kind == "mixed":
+        return np.hstack(masks)
+    options = actions.options(np.arange(len(actions.labels)))
+    return np.asarray(reduce(and_, (m[:, own] for m, own in zip(masks, options.T, strict=True))))
+
+
+def leaves_none(allowed: NDArray[np.bool_], actions: Chosen) -> NDArray[np.bool_]:
+    """The rows in which no action can be taken."""
+    starts = actions.offsets if actions.kind == "mixed" else [0]
+    return np.asarray(~np.logical_or.reduceat(allowed, starts, 1).all(1))
+
+
+def _by_part(table: Table, names: Sequence[str], actions: Chosen) -> list[tuple[str, ...]]:
+    """Each part's columns: those that name it, or else a label that only it has."""
+    choices = actions.choices
+    titles = [_words(choice.columns[0]) for choice in choices]
+    owned: list[list[str]] = [[] for _ in choices]
+    for name in names:
+        words = _words(name)
+        longest = max((title for title in titles if title in words), key=len, default=None)
+        owners = [part for part, title in enumerate(titles) if title == longest] or [
+            part
+            for part, choice in enumerate(choices)
+            if len(choices) == 1 or any(_words(str(label)) in words for label in choice.labels)
+        ]
+        if len(owners) != 1:
+            parts = [choice.columns[0] for choice in choices]
+            raise table.error(
+                f"the name {quoted(name)} does not say which of {listed(parts)} it allows. Name "
+                f"it like {quoted(f'allowed_{parts[0]}')}."
+            )
+        owned[owners[0]].append(name)
+    return [
+        _match(table, own, choice, title) if own else ()
+        for own, choice, title in zip(owned, choices, titles, strict=True)
+    ]
+
+
+def _read_part(table: Table, names: Sequence[str], choice: DiscreteActions) -> NDArray[np.bool_]:
+    allowed = np.ones((table.height, len(choice.labels)), bool)
+    if len(names) == 1 and choice.is_switch:
+        column = Column.of(table, table.require(names[0], "for the allowed actions"))
+        if column.kind != "text":
+            # One flag for a switch says whether it may be on. It can always stay off.
+            on = [key == ("1",) for key in choice.codes]
+            allowed[:, on] = column.flags()[:, None]
+            return allowed
+    return _read(table, names, choice) if names else allowed
+
+
+def _match(
+    table: Table, names: Sequence[str], actions: DiscreteActions, title: str = " "
+) -> tuple[str, ...]:
     """The one list column, or the yes/no column of each action in turn."""
-    if len(actions.columns) > 1:
-        raise table.error("allowed needs an action of one part. Join the parts in one column.")
     if len(names) == 1:
         return tuple(names)
-    words = {name: _words(name) for name in names}
+    words = {name: _words(name).replace(title, " ", 1) for name in names}
     matched: list[str] = []
     for label in actions.labels:
         wanted = _words(str(label))
@@ -36,8 +105,7 @@ def match_allowed(table: Table, names: Sequence[str], actions: DiscreteActions) 
     return tuple(matched)
 
 
-def read_allowed(table: Table, names: Sequence[str], actions: DiscreteActions) -> NDArray[np.bool_]:
-    """(rows, actions), from the columns that `match_allowed` chose."""
+def _read(table: Table, names: Sequence[str], actions: DiscreteActions) -> NDArray[np.bool_]:
     columns = [Column.of(table, table.require(name, "for the allowed actions")) for name in names]
     if len(columns) > 1 or (len(actions.labels) == 1 and columns[0].kind == "boolean"):
         return np.stack([column.flags() for column in columns], axis=1)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aftercast.errors import InputError
-from aftercast.logs.actions import prices
 from aftercast.logs.columns import Column
 from aftercast.logs.dates import read_time
 from aftercast.logs.observations import Observations, ObservationSchema, part_names
+from aftercast.logs.prices import prices
 from aftercast.logs.spelling import name_key
 from aftercast.logs.table import Table
 from aftercast.logs.wording import listed, option, quoted
@@ -85,11 +85,14 @@ def _leaks(logs: "Logs", sample: NDArray[np.int64]) -> Iterator[str]:
     if len(sample) < _FEW:
         return
     action, actions, roles = logs.schema.action, logs.actions[sample], logs.roles
-    outcomes = {"action": [actions] if actions.ndim == 1 else [*map(_ranks, actions.T[:32])]}
+    outcomes = {"action": [actions]}
+    if action.kind != "discrete":
+        options = action.options(actions).T[:32] if action.kind == "mixed" else ()
+        outcomes["action"] = [*map(_ranks, actions.T[: min(32, len(action.low))]), *options]
     if logs.rewards is not None:
         rewards = logs.rewards[sample]
-        if roles.action_cost and action.kind == "discrete":
-            rewards = (rewards + prices(action, roles.action_cost)[actions]).round(9)
+        if roles.action_cost:
+            rewards = (rewards + prices(action, roles.action_cost, actions)).round(9)
         outcomes["cost" if roles.cost else "reward"] = [_ranks(rewards)]
     found: dict[tuple[str, str], str] = {}
     lagged = {feature.name for feature in logs.schema.observation.features} - {*roles.observe}
@@ -113,16 +116,20 @@ def _leaks(logs: "Logs", sample: NDArray[np.int64]) -> Iterator[str]:
 
 def _actions(logs: "Logs") -> Iterator[str]:
     action = logs.schema.action
-    if action.kind == "continuous":
+    if action.kind != "discrete":
+        names = action.continuous if action.kind == "mixed" else action.columns
         fixed = [
-            n
-            for n, part in zip(action.columns, logs.actions.T, strict=True)
-            if (part == part[0]).all()
+            name for name, part in zip(names, logs.actions.T, strict=False) if not np.ptp(part)
         ]
-        if fixed:
+        parts = [(choice.columns[0], choice.labels, n) for choice, n in logs.choice_counts()]
+        if fixed := fixed + [name for name, _, counts in parts if counts.max() == len(logs)]:
             yield f"There is no variety in {listed(fixed)}, so the logs cannot show a better value."
+        if rare := [f"{name}:{own[i]}" for name, own, n in parts for i in np.flatnonzero(n < _FEW)]:
+            yield f"Some options were taken under {_FEW} times, too few to judge: {listed(rare)}."
+        if parts and logs.propensity is not None:
+            yield "The propensity is not used, since the parts of the action are chosen one by one."
         return
-    counts = np.bincount(logs.actions, minlength=len(action.labels))
+    [(_, counts)] = logs.choice_counts()
     if counts.max() >= 0.99 * len(logs):
         yield (
             f"There is {'no' if counts.max() == len(logs) else 'little'} variety in the actions: "

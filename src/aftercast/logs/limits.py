@@ -7,6 +7,8 @@ IMAGE_VALUES = 4_000_000
 COLUMN_VALUES = 4_000_000_000
 CATEGORIES = 100_000
 ACTIONS = 10_000
+# Of an action whose discrete parts are chosen one by one. Every row stores a number an option.
+PARTS, OPTIONS = 500, 2_000
 # Rows and their next observations share one int32 index.
 ROWS = 1_000_000_000
 # Sums of squares must stay finite in float32.

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from aftercast.errors import InputError
 from aftercast.logs import limits
-from aftercast.logs.actions import Actions, DiscreteActions, prices, read_actions
-from aftercast.logs.allowed import match_allowed, read_allowed
+from aftercast.logs.action_kinds import read_actions, stated_kind
+from aftercast.logs.actions import Actions
+from aftercast.logs.allowed import Chosen, leaves_none, match_allowed, read_allowed
 from aftercast.logs.columns import Column
 from aftercast.logs.episodes import Episodes, arrange
 from aftercast.logs.formats import open_table
 from aftercast.logs.images import differ
 from aftercast.logs.observations import Feature, Observations, ObservationSchema
+from aftercast.logs.prices import prices
 from aftercast.logs.resolving import is_one_run, resolve, unused_columns
 from aftercast.logs.roles import Roles
 from aftercast.logs.schema import Schema
@@ -49,7 +51,7 @@ def read_logs(source: Any, **options: Any) -> Logs:
         roles = replace(roles, propensity=float(propensity[0]))
     observation, observations, following = _observations(episodes, roles)
     schema, availability = Schema(observation, action), None
-    if roles.allowed and action.kind == "discrete":
+    if roles.allowed and action.kind != "continuous":
         schema = replace(schema, allowed=match_allowed(table, roles.allowed, action))
         availability = _availability(table, roles, action, actions, following)
         allowed = read_allowed(Table(table.source, availability), schema.allowed, action)
@@ -60,7 +62,7 @@ def read_logs(source: Any, **options: Any) -> Logs:
     categorical += tuple(n for n in roles.lag if LAGGED.format(n) in inferred)
     return Logs(
         source=table.source,
-        roles=replace(roles, action_kind=action.kind, categorical=categorical),
+        roles=replace(stated_kind(roles, action), categorical=categorical),
         schema=schema,
         observations=observations,
         actions=actions,
@@ -91,8 +93,8 @@ def _rewards(
         raise column.error(f"has {column.width} values a row. Combine them in one number.")
     rewards = column.required_numbers("cost" if roles.cost else "reward").astype(np.float64)
     rewards = 0 - rewards if roles.cost else rewards
-    if roles.action_cost and action.kind == "discrete":
-        rewards -= prices(action, roles.action_cost)[actions]
+    if roles.action_cost:
+        rewards -= prices(action, roles.action_cost, actions)
     return rewards
 
 
@@ -202,16 +204,23 @@ def _next_observations(
 def _availability(
     table: Table,
     roles: Roles,
-    action: DiscreteActions,
-    actions: NDArray[np.int32],
+    action: Chosen,
+    actions: NDArray[Any],
     following: NDArray[np.int32],
 ) -> pl.DataFrame:
     """The cells that say what was allowed at each stored observation."""
     names = match_allowed(table, roles.allowed, action)
-    taken = read_allowed(table, names, action)[np.arange(table.height), actions]
-    Column.of(table, roles.action[0]).refuse(
-        ~taken, "was taken, though it is not allowed in this row. Correct one or the other."
-    )
+    allowed, places = read_allowed(table, names, action), actions[:, None]
+    columns = roles.action[:1]
+    if action.kind == "mixed":
+        places, columns = (
+            action.options(actions) + action.offsets,
+            tuple(c.columns[0] for c in action.choices),
+        )
+    for name, taken in zip(columns, np.take_along_axis(allowed, places, 1).T, strict=True):
+        Column.of(table, name if name in table.names else name.rpartition("[")[0]).refuse(
+            ~taken, "was taken, though it is not allowed in this row. Correct one or the other."
+        )
     cells = table.select(list(roles.allowed))
     rows = np.flatnonzero(following >= table.height)
     if not roles.next_allowed:
@@ -225,7 +234,9 @@ def _availability(
     if layout(roles.next_allowed, next_names) != layout(roles.allowed, names):
         raise table.error("next_allowed needs columns like those of allowed, in the same order.")
     allowed = read_allowed(later, next_names, action)
-    Column.of(later, roles.next_allowed[0]).refuse(~allowed.any(1), "leaves no action allowed.")
+    Column.of(later, roles.next_allowed[0]).refuse(
+        leaves_none(allowed, action), "leaves no action allowed."
+    )
     extra = later.select(list(roles.next_allowed))
     extra.columns = cells.columns
     return pl.concat([cells, extra], how="vertical_relaxed")

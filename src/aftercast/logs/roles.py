@@ -29,16 +29,21 @@ class Roles:
     """Columns that no glob or conventional name may pick up."""
     action: tuple[str, ...] = ()
     """The decision: one column, or several for an action of several parts."""
-    action_kind: Literal["discrete", "continuous"] | None = None
-    """By default text, booleans and integers are discrete, and floats continuous."""
+    action_kind: Literal["discrete", "continuous", "mixed"] | None = None
+    """By default text, booleans and integers are discrete, and floats continuous. Mixed
+    means that each part is chosen by itself."""
+    continuous: tuple[str, ...] = ()
+    """The parts of the action that are amounts, where their types do not say. The other parts are
+    then choices."""
     action_bounds: tuple[float, ...] = ()
     """LOW HIGH of a continuous action: one pair, or a pair for each part. By default, the logged
     range."""
     action_cost: tuple[str, ...] = ()
-    """The price of discrete actions in the reward's units, as LABEL=PRICE. Others are free."""
+    """The price of discrete actions in the reward's units, as LABEL=PRICE. Others are free.
+    For one of several parts, PART:LABEL=PRICE."""
     allowed: tuple[str, ...] = ()
     """Which actions were available: a list column of labels, or one yes/no column an action,
-    named after it."""
+    named after it. For an action of several parts, each column also names its part."""
     reward: str | None = None
     """What follows the row's action, to be maximised."""
     cost: str | None = None
@@ -91,6 +96,11 @@ class Roles:
             raise InputError(f"There is no encoding {quoted(self.encoding)}.") from None
         if self.reward and self.cost:
             raise InputError("Name a reward or a cost, not both. Combine them in one column.")
+        if self.continuous and self.action_kind in ("discrete", "continuous"):
+            raise InputError(
+                f"continuous names some parts as amounts, and action_kind says that all are "
+                f"{self.action_kind}. Leave one out, or use {option('action_kind', 'mixed')}."
+            )
         if self.action_cost and not all("=" in price for price in self.action_cost):
             raise InputError(f"Give each price a label: {option('action_cost', ['email=0.1'])}.")
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from aftercast.errors import InputError
 from aftercast.logs import limits
-from aftercast.logs.actions import Actions, ContinuousActions, DiscreteActions
-from aftercast.logs.allowed import read_allowed
+from aftercast.logs.actions import Actions, ContinuousActions, DiscreteActions, MixedActions
+from aftercast.logs.allowed import leaves_none, read_allowed
 from aftercast.logs.columns import Column
 from aftercast.logs.formats.memory import from_memory, is_table
 from aftercast.logs.images import Image
@@ -47,11 +47,12 @@ class Schema:
 
     def encode_table(self, table: Table) -> Observations:
         observations = self.encode_observed(table)
-        if not self.allowed or self.action.kind != "discrete":
+        if not self.allowed or self.action.kind == "continuous":
             return observations
         allowed = read_allowed(table, self.allowed, self.action)
+        options = "each part" if self.action.kind == "mixed" else listed(self.action.labels)
         Column.of(table, table.require(self.allowed[0], "")).refuse(
-            ~allowed.any(1), f"leaves no action allowed. Allow one of {listed(self.action.labels)}."
+            leaves_none(allowed, self.action), f"leaves no action allowed. Allow one of {options}."
         )
         return observations._replace(allowed=allowed)
 
@@ -110,17 +111,17 @@ class Schema:
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON. Every later release opens it, so its keys are spelled out here."""
         action: dict[str, Any] = {"kind": self.action.kind, "columns": list(self.action.columns)}
-        if self.action.kind == "discrete":
+        if self.action.kind != "continuous":
             action["labels"] = [list(a) if isinstance(a, tuple) else a for a in self.action.labels]
-        else:
-            action |= {
-                "low": [*self.action.low],
-                "high": [*self.action.high],
-                "scalar": self.action.scalar,
-            }
+        if self.action.kind != "discrete":
+            action |= {"low": [*self.action.low], "high": [*self.action.high]}
+        if self.action.kind == "continuous":
+            action["scalar"] = self.action.scalar
+        if self.action.kind == "mixed":
+            action["continuous"] = [*self.action.continuous]
         return {
             # The earliest that can hold it, so that earlier releases open what they are able to.
-            "version": 2 if self.observation.image_names else 1,
+            "version": 2 if self.observation.image_names or self.action.kind == "mixed" else 1,
             "observation": [_stored(feature) for feature in self.observation.features],
             "action": action,
             "allowed": list(self.allowed),
@@ -166,4 +167,8 @@ def _action(stored: Mapping[str, Any]) -> Actions:
     if stored["kind"] == "discrete":
         labels = (tuple(label) if isinstance(label, list) else label for label in stored["labels"])
         return DiscreteActions(columns, tuple(labels))
-    return ContinuousActions(columns, tuple(stored["low"]), tuple(stored["high"]), stored["scalar"])
+    low, high = tuple(stored["low"]), tuple(stored["high"])
+    if stored["kind"] == "mixed":
+        parts = tuple(map(tuple, stored["labels"]))
+        return MixedActions(columns, tuple(stored["continuous"]), low, high, parts)
+    return ContinuousActions(columns, low, high, stored["scalar"])

@@ -8,12 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from aftercast.errors import InputError
-from aftercast.logs.actions import DiscreteActions, action_key
+from aftercast.logs.actions import DiscreteActions, conformed
 from aftercast.logs.allowed import match_allowed, read_allowed
 from aftercast.logs.observations import Observations
 from aftercast.logs.roles import Roles
 from aftercast.logs.schema import Schema
-from aftercast.logs.spelling import name_key
 from aftercast.logs.table import Table
 from aftercast.logs.wording import listed, option
 
@@ -29,7 +28,7 @@ class Logs:
     observations: Observations
     """Row i is decision i's. After those come next observations that are no decision's."""
     actions: NDArray[Any]
-    """(N,) int32 codes, or (N, parts) float32 in the logs' units."""
+    """(N,) int32 codes, or (N, parts) float32 in the logs' units; see `MixedActions` for those."""
     rewards: NDArray[np.float64] | None
     """Always to be maximised: a cost is negated, and the action's price is subtracted."""
     sign: float
@@ -82,7 +81,7 @@ class Logs:
             self.returns(),
         )
         action = self.schema.action
-        summary = {
+        summary: dict[str, Any] = {
             "rows": len(self),
             "episodes": episodes,
             "groups": len(np.unique(self.group_keys)) if self.roles.group else episodes,
@@ -93,13 +92,31 @@ class Logs:
             "action_kind": action.kind,
             "action_columns": list(action.columns),
         }
+        if action.kind != "discrete":
+            summary |= {"action_low": list(action.low), "action_high": list(action.high)}
+        if action.kind == "mixed":
+            summary["action_continuous"] = list(action.continuous)
+            summary["action_parts"] = {
+                choice.columns[0]: {
+                    "actions": list(choice.labels),
+                    "action_counts": counts.tolist(),
+                }
+                for choice, counts in self.choice_counts()
+            }
+        if action.kind == "discrete":
+            summary["actions"] = self.schema.to_dict()["action"]["labels"]
+            summary["action_counts"] = self.choice_counts()[0][1].tolist()
+        return summary
+
+    def choice_counts(self) -> list[tuple[DiscreteActions, NDArray[np.intp]]]:
+        """How often each label was taken: of a discrete action, or of each part of a mixed one."""
+        action = self.schema.action
         if action.kind == "continuous":
-            return summary | {"action_low": list(action.low), "action_high": list(action.high)}
-        counts = np.bincount(self.actions, minlength=len(action.labels)).tolist()
-        return summary | {
-            "actions": self.schema.to_dict()["action"]["labels"],
-            "action_counts": counts,
-        }
+            return []
+        if action.kind == "discrete":
+            return [(action, np.bincount(self.actions, minlength=len(action.labels)))]
+        counts = np.count_nonzero(self.actions[:, len(action.low) :], 0)
+        return list(zip(action.choices, np.split(counts, action.offsets[1:]), strict=True))
 
     def concerns(self) -> list[str]:
         """What is likely to hurt a policy learned from these logs, as sentences."""
@@ -141,27 +158,20 @@ class Logs:
         """The same logs in a saved policy's codes. Actions new to it come after its own."""
         if schema == self.schema:
             return self
-        ours, action, actions = self.schema.action, schema.action, self.actions
-        if ours.kind != action.kind or len(ours.columns) != len(action.columns):
+        ours, theirs = self.schema.action, schema.action
+        if (converted := conformed(ours, self.actions, theirs)) is None:
             raise InputError(
                 f"{self.source}: the action is {ours.kind} ({listed(ours.columns)}), but the "
-                f"policy's is {action.kind} ({listed(action.columns)})."
+                f"policy's is {theirs.kind} ({listed(theirs.columns)}). Their parts must match, "
+                "and the same ones must be continuous."
             )
-        names, wanted = [*map(name_key, ours.columns)], [*map(name_key, action.columns)]
-        parts = [*map(names.index, wanted)] if set(names) == set(wanted) else [*range(len(names))]
-        if isinstance(ours, DiscreteActions) and isinstance(action, DiscreteActions):
-            labels = [tuple(a[p] for p in parts) if len(parts) > 1 else a for a in ours.labels]
-            new = tuple(label for label in labels if action_key(label) not in action.codes)
-            action = replace(action, labels=action.labels + new)
-            actions = np.array([action.codes[action_key(a)] for a in labels], np.int32)[actions]
-        else:
-            actions = actions[:, parts]
+        action, actions = converted
         observations = self.observations
         if schema.observation != self.schema.observation:
             table = Table(self.source, self.schema.observation.decode(observations), self._place)
             observations = schema.encode_observed(table)
         columns: tuple[str, ...] = ()
-        if self.availability is not None and action.kind == "discrete":
+        if self.availability is not None and action.kind != "continuous":
             table = Table(self.source, self.availability, self._place)
             columns = match_allowed(table, table.names, action)
             observations = observations._replace(allowed=read_allowed(table, columns, action))

@@ -37,6 +37,8 @@ def choices(decisions: Decisions) -> dict[str, Any]:
         return [(label(labels[a]), f"in {percent(shares[a])}") for a in first if shares[a]]
 
     return {
+        "parts": [],
+        "abridged": False,
         "changed": float(np.mean(actions != logs.actions)),
         "shares": [(labels[a], logged[a], policy[a]) for a in np.sort(common[:_MOST_LISTED])],
         "unlisted": len(common[_MOST_LISTED:]),
@@ -46,33 +48,58 @@ def choices(decisions: Decisions) -> dict[str, Any]:
 
 
 def amounts(decisions: Decisions) -> dict[str, Any]:
-    """How the parts of a continuous action that move most change, and where."""
+    """How the parts of a continuous or mixed action that move most change, and where."""
     logs, actions, _ = decisions
-    actions = actions.reshape(logs.actions.shape)
-    names, rows = logs.schema.action.columns, _sample(decisions)
+    actions, action = actions.reshape(logs.actions.shape), logs.schema.action
+    names, rows = (
+        action.continuous if action.kind == "mixed" else action.columns,
+        _sample(decisions),
+    )
+    choices = action.choices if action.kind == "mixed" else ()
+    # Each part's name, and its places in the vector: one for an amount, or one an option.
+    names, count = (*names, *(choice.columns[0] for choice in choices)), len(names)
+    sizes = [1] * count + [len(choice.labels) for choice in choices]
+    places = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     spread = logs.actions[rows].std(0, dtype=float)
     scale = np.where(spread > 0, spread, np.inf)
+    scale[count:] = 1
     moves = np.abs(actions[rows] - logs.actions[rows]).mean(0, dtype=float) / scale
-    moved = np.argsort(-moves, kind="stable")
-    shown = np.sort(moved[:_MOST_PARTS])
+    moved = np.argsort([-moves[own].sum() for own in places], kind="stable")
+    shown, listed = np.sort(moved[:_MOST_PARTS]), np.sort(moved[:_MOST_LISTED])
     notes = [f"for {label(name)}" for name in names] if len(names) > 1 else [""]
+    targets = np.hstack([places[p][np.argsort(-moves[places[p]])[:_MOST_TARGETS]] for p in shown])
 
-    def usual(taken: NDArray[Any]) -> list[tuple[str, str]]:
-        means = taken.mean(0, dtype=float)
-        return [(number(means[p], spread[p]), notes[p]) for p in shown]
+    def typical(means: NDArray[Any], part: int) -> tuple[str, str]:
+        if part < count:
+            return number(means[part], spread[part]), notes[part]
+        shares = means[places[part]]
+        commonest = choices[part - count].labels[shares.argmax()]
+        return label(commonest), f"{notes[part]} in {percent(shares.max())}"
 
     def extent(taken: NDArray[Any], part: int) -> list[str]:
         values = taken[:, part].astype(float)
         return [number(x, spread[part]) for x in (values.mean(), values.min(), values.max())]
 
+    logged, policy = (taken.mean(0, dtype=float) for taken in (logs.actions, actions))
+    options = {
+        place: f"{label(choice.columns[0])}: {label(own)}"
+        for choice, own_places in zip(choices, places[count:], strict=True)
+        for place, own in zip(own_places, choice.labels, strict=True)
+    }
+    changed = sorted(options, key=lambda place: -abs(policy[place] - logged[place]))
     return {
         "parts": [
-            (names[p], extent(logs.actions, p), extent(actions, p))
-            for p in np.sort(moved[:_MOST_LISTED])
+            (names[p], extent(logs.actions, p), extent(actions, p)) for p in listed if p < count
         ],
-        "unlisted": len(moved[_MOST_LISTED:]),
+        "other_parts": count - int(np.sum(listed < count)),
+        "shares": [(options[p], logged[p], policy[p]) for p in sorted(changed[:_MOST_LISTED])],
+        "unlisted": len(changed[_MOST_LISTED:]),
+        "never": [name for place, name in options.items() if not policy[place]],
+        "abridged": len(shown) < len(names),
         "rules": _rules(
-            decisions._replace(actions=actions), lambda taken: (taken / scale)[:, shown], usual
+            decisions._replace(actions=actions),
+            lambda taken: (taken / scale)[:, targets],
+            lambda taken: [typical(taken.mean(0, dtype=float), part) for part in shown],
         ),
     }
 
