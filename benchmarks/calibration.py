@@ -1,6 +1,7 @@
 """Do the verdict and its interval hold? Default fits in worlds whose truth is known.
 
     python benchmarks/calibration.py [--families mdp bandit] [--runs 5] [--seed 0] [--shard 1/2]
+        [--learner crr]
 
 Each run adds a line to the results, so a stopped study resumes and shards can share the file.
 The ICU-Sepsis families need AFTERCAST_DATA, a folder that holds icu_sepsis/dynamics.npz.
@@ -11,14 +12,19 @@ import json
 import sys
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from worlds import DATA, FAMILIES, make_world
+from worlds import DATA, FAMILIES, World, make_world
 
 import aftercast as ac
+from aftercast.evaluation.holdout import split
+from aftercast.learners.settings import LEARNERS
+from aftercast.policy.acting import deploy
+from aftercast.training.trainer import Trainer
 
 OUT = Path(__file__).parent / "out"
 LARGE_GAIN = 0.2
@@ -60,11 +66,11 @@ def is_wrong(verdict: str, gain: float) -> bool:
     return (verdict == "better" and gain <= 0) or (verdict == "worse" and gain >= 0)
 
 
-def measure(family: str, index: int, seed: int) -> Record:
+def measure(family: str, index: int, seed: int, learner: str) -> Record:
     world = make_world(family, index, seed)
     logs = ac.read_logs(world.frame, **world.roles)
     began = time.perf_counter()
-    run = ac.fit(logs, discount=world.discount, seed=seed + index)
+    run = ac.fit(logs, LEARNERS[learner](), discount=world.discount, seed=seed + index)
     seconds = time.perf_counter() - began
     truth = world.truth(run.policy.act)
     # Rounded, so that where no action matters the gain is exactly zero.
@@ -77,7 +83,38 @@ def measure(family: str, index: int, seed: int) -> Record:
         "seconds": seconds,
         "truth": truth._asdict() | {"gain": gain},
         "evaluation": run.evaluation.to_dict(),
+        "chosen": run.selection and run.selection.chosen.name,
+        "rivals": run.selection and rivals(run, logs, world) | {run.selection.chosen.name: gain},
     }
+
+
+def rivals(run: ac.Run, logs: ac.Logs, world: World) -> dict[str, float]:
+    """The true gain of each candidate that Auto passed over, had it been the one to be trained."""
+    training, _ = split(logs, world.discount, None)
+    trainer, gains = Trainer(training, world.discount, run.seed), {}
+    for candidate in run.selection.candidates:
+        if candidate is not run.selection.chosen:
+            policy = deploy(trainer.train(candidate.learner), training, world.discount, None)
+            truth = world.truth(policy.act)
+            gains[candidate.name] = round(truth.policy - truth.logged, 10)
+    return gains
+
+
+def print_regrets(runs: list[Record]) -> None:
+    """Where no candidate gains a fiftieth of the returns' spread, there is nothing to regret."""
+    runs = [run for run in runs if max((run.get("rivals") or {0: 0}).values()) > run["spread"] / 50]
+    regrets = defaultdict(list)
+    for run in runs:
+        best = max(run["rivals"].values())
+        for name, gain in ({"Auto": run["truth"]["gain"]} | run["rivals"]).items():
+            regrets[name].append(1 - gain / best)
+    print_table(
+        [
+            {"Learner": name, "Runs": len(each), "Chosen": sum(r["chosen"] == name for r in runs)}
+            | {"Mean regret": f"{np.mean(each):.0%}", "Worst": f"{max(each):.0%}"}
+            for name, each in regrets.items()
+        ]
+    )
 
 
 def width(interval: Record) -> float | None:
@@ -154,6 +191,7 @@ def print_tables(runs: list[Record]) -> None:
         if rows:
             print(f"### {title}\n")
             print_table(rows)
+    print_regrets(sound)
 
 
 def main() -> None:
@@ -162,6 +200,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=sys.maxsize, help="at most, in each family")
     parser.add_argument("--seed", type=int, default=0, help="each seed has worlds of its own")
     parser.add_argument("--shard", default="1/1", help="I/N: the I-th of N processes, from 1")
+    parser.add_argument("--learner", choices=LEARNERS, default="auto")
     parser.add_argument("--table", action="store_true", help="only print the results so far")
     parser.add_argument("--out", type=Path, default=OUT / "calibration.jsonl")
     args = parser.parse_args()
@@ -173,8 +212,10 @@ def main() -> None:
     # Families advance together, so that a partial study is balanced.
     cases.sort(key=lambda case: (case[1] + 0.5) / counts[case[0]])
 
+    study = {"seed": args.seed, "learner": args.learner}
+
     def finished() -> dict[tuple[str, int], Record]:
-        runs = (run for run in read_records(args.out) if run["seed"] == args.seed)
+        runs = (run for run in read_records(args.out) if run.items() >= study.items())
         return {case: run for run in runs if (case := (run["family"], run["index"])) in cases}
 
     failed = []
@@ -182,8 +223,8 @@ def main() -> None:
         if (family, index) in finished() or (family.startswith("sepsis") and DATA is None):
             continue
         try:
-            run = {"family": family, "index": index, "seed": args.seed}
-            run |= measure(family, index, args.seed)
+            run = {"family": family, "index": index} | study
+            run |= measure(family, index, **study)
         except Exception:  # One fault should not cost the other runs. Resuming retries it.
             traceback.print_exc()
             failed.append(f"{family} {index}")

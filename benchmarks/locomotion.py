@@ -1,9 +1,9 @@
 """Fit each log with a whole `aftercast fit` process, and score its policy in Gymnasium.
 
-    python benchmarks/locomotion.py LOGS... [--evaluate] [any option of `aftercast fit`]
+    python benchmarks/locomotion.py LOGS... [--learner crr iql] [--evaluate] [options of fit]
 
 LOGS are files, Minari ids, or folders in which each file is a log. A score of 0 is D4RL's random
-policy and 100 its expert. `--evaluate` fits each log a second time, with the evaluation, and checks
+policy and 100 its expert. `--evaluate` holds episodes out as a default fit does, and checks
 the verdict against rollouts. Finished fits are kept in the results, and not repeated.
 """
 
@@ -93,25 +93,28 @@ def score(run: Record, actor: str) -> float | None:
     return round(100 * (run[actor]["return"] - random) / (expert - random), 1)
 
 
-def print_scores(runs: list[Record]) -> None:
-    rows = [
-        {
-            "Logged score": score(run, "logged"),
-            "Score": score(run, "policy"),
-            "Return": round(run["policy"]["return"]),
-            "Seconds": round(run["seconds"], 1),
-        }
-        for run in runs
-    ]
-    columns = {name: [row[name] for row in rows] for name in rows[0]}
-    means = {name: None if None in c else float(np.mean(c)) for name, c in columns.items()}
-    names = [*map(name_of, runs), "Mean"]
-    print_table([{"Logs": name} | row for name, row in zip(names, [*rows, means], strict=True)])
+def print_scores(runs: dict[str, list[Record]]) -> None:
+    """A column for each learner. Where no reference is known, returns stand in for scores."""
+
+    def column(records: list[Record], actor: str) -> list[float]:
+        scores = [score(run, actor) or run[actor]["return"] for run in records]
+        return [round(x, 1) for x in (*scores, float(np.mean(scores)))]
+
+    first = next(iter(runs.values()))
+    columns = {
+        "Logs": [*map(name_of, first), "Mean", "Seconds, longest"],
+        "As logged": [*column(first, "logged"), None],
+    }
+    for learner, records in runs.items():
+        columns[learner] = [*column(records, "policy"), round(max(r["seconds"] for r in records))]
+    print_table(
+        [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    )
 
 
-def print_verdicts(runs: list[Record], plain_runs: list[Record]) -> None:
+def print_verdicts(runs: list[Record]) -> None:
     rows = []
-    for run, plain in zip(runs, plain_runs, strict=True):
+    for run in runs:
         evaluation, gain = run["evaluation"], run["policy"]["value"] - run["logged"]["value"]
         error = np.hypot(run["policy"]["error"], run["logged"]["error"])
         rows.append(
@@ -125,7 +128,6 @@ def print_verdicts(runs: list[Record], plain_runs: list[Record]) -> None:
                 "Estimated value": evaluation["policy"]["value"],
                 "True value": run["policy"]["value"],
                 "Seconds": round(run["seconds"], 1),
-                "Added": round(run["seconds"] - plain["seconds"], 1),
             }
         )
     print_table(rows)
@@ -148,19 +150,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("logs", nargs="+")
     parser.add_argument("--env", help="a Gymnasium id; by default it follows from each log's name")
-    parser.add_argument("--learner", default="crr")
+    parser.add_argument("--learner", nargs="+", default=["auto"])
     parser.add_argument("--seed", default="0")
     parser.add_argument("--episodes", type=int, default=10)
     parser.add_argument("--evaluate", action="store_true")
     parser.add_argument("--out", type=Path, default=OUT / "locomotion.jsonl")
     args, more = parser.parse_known_args()
-    options = ["--learner", args.learner, "--seed", args.seed, *more]
     sources = [source for given in args.logs for source in expand(given)]
     for source in sources:
         if not (args.env or task_of(source)):
             parser.error(f"{source} names none of {', '.join(REFERENCES)}. Add --env.")
 
-    def result(source: str, evaluate: bool) -> Record:
+    def result(source: str, learner: str, evaluate: bool) -> Record:
+        options = ["--learner", learner, "--seed", args.seed, *more]
         env = args.env or f"{task_of(source)}-v5"
         case = {"source": source, "env": env, "options": options}
         case |= {"episodes": args.episodes, "evaluate": evaluate}
@@ -169,10 +171,10 @@ def main() -> None:
             add_record(args.out, run := {"case": case} | measure(**case))
         return run
 
-    plain = [result(source, False) for source in sources]
-    print_scores(plain)
-    if args.evaluate:
-        print_verdicts([result(source, True) for source in sources], plain)
+    runs = {name: [result(s, name, args.evaluate) for s in sources] for name in args.learner}
+    print_scores(runs)
+    for records in runs.values() if args.evaluate else ():
+        print_verdicts(records)
 
 
 if __name__ == "__main__":

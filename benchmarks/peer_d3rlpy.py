@@ -34,19 +34,19 @@ def update(algorithm: Any, path: str) -> None:
 
 def update_rate(path: str, learner: str, threads: int, seconds: float, gpu: bool) -> dict[str, Any]:
     torch.set_num_threads(threads)
-    network = d3rlpy.models.VectorEncoderFactory([256, 256])
-    if learner == "CRR":
-        config = d3rlpy.algos.CRRConfig(
-            actor_encoder_factory=network,
-            critic_encoder_factory=network,
-            batch_size=256,
-            n_critics=2,
-            n_action_samples=4,
-        )
-    else:
-        config = d3rlpy.algos.BCConfig(
-            encoder_factory=network, batch_size=256, policy_type="stochastic"
-        )
+    network, algos = d3rlpy.models.VectorEncoderFactory([256, 256]), d3rlpy.algos
+    single = {"encoder_factory": network, "batch_size": 256}
+    twins = {"actor_encoder_factory": network, "critic_encoder_factory": network}
+    twins |= {"batch_size": 256, "n_critics": 2}
+    config = {
+        "BC": algos.BCConfig(**single, policy_type="stochastic"),
+        "CRR": algos.CRRConfig(**twins, n_action_samples=4),
+        "IQL": algos.IQLConfig(**twins, value_encoder_factory=network),
+        "ReBRAC": algos.ReBRACConfig(**twins),
+        # Its penalty and temperature are fixed, as ours are.
+        "CQL": algos.CQLConfig(**twins, alpha_learning_rate=0, temp_learning_rate=0),
+        "Discrete CQL": algos.DiscreteCQLConfig(**single),
+    }[learner]
     algorithm = config.create(device(gpu))
     algorithm.build_with_dataset(dataset(path))
     for _ in range(10):

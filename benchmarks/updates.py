@@ -1,9 +1,10 @@
-"""Updates a second of CRR and BC, beside d3rlpy at equal settings.
+"""Updates a second of each learner, beside d3rlpy at equal settings.
 
     python benchmarks/updates.py [--peer-python PYTHON_WITH_D3RLPY]
 
-Networks are 2×256 and batches 256, with 17 features and 6 continuous actions. CRR has twin critics
-and four baseline draws. Start-up and compiling are excluded, and the libraries take turns.
+Networks are plain 2×256 and batches 256, with 17 features and 6 continuous or 8 discrete actions.
+Critics are twins, but for discrete CQL. CRR has four baseline draws, and CQL ten from each of three
+proposals. Start-up and compiling are excluded, and the libraries take turns.
 """
 
 import argparse
@@ -26,10 +27,15 @@ from worlds import random_arrays
 import aftercast as ac
 
 FEW_STEPS, PEER_THREADS = 10, (1, 2)
-SHARED = {"hidden": (256, 256), "batch_size": 256, "components": 1}
+SHARED = {"hidden": (256, 256), "network": "plain", "batch_size": 256, "components": 1}
+CONSERVATIVE = SHARED | {"n_step": 1, "penalty": 5, "warm_start": 0, "draws": 10}
 LEARNERS = {
-    "CRR": ac.CRR(**SHARED, critics=2, baseline_draws=4, atoms=1, actor_every=1, n_step=1),
     "BC": ac.BC(**SHARED),
+    "CRR": ac.CRR(**SHARED, critics=2, baseline_draws=4, n_step=1),
+    "IQL": ac.IQL(**SHARED, n_step=1),
+    "ReBRAC": ac.ReBRAC(**SHARED, n_step=1, penalty=0.01),
+    "CQL": ac.CQL(**CONSERVATIVE),
+    "Discrete CQL": ac.CQL(**CONSERVATIVE, critics=1),
 }
 
 
@@ -72,7 +78,7 @@ def own_rate(logs: ac.Logs, learner: str, steps: int) -> float:
 
 def steps_lasting(logs: ac.Logs, learner: str, seconds: float) -> int:
     """Also compiles the learner."""
-    steps = 200
+    steps = 50
     while not 0 < (rate := own_rate(logs, learner, steps)) < steps * 5:  # too brief to time
         steps *= 4
     return round(rate * seconds)
@@ -81,19 +87,25 @@ def steps_lasting(logs: ac.Logs, learner: str, seconds: float) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", help="a Python that can import d3rlpy")
+    parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=list(LEARNERS))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=2.5, help="of each measurement")
     args = parser.parse_args()
-    arrays, device = random_arrays(100_000), jax.devices()[0]
-    logs, rows, versions = ac.read_logs(arrays), [], {f"Aftercast on {device.device_kind}": None}
+    continuous, device = random_arrays(100_000), jax.devices()[0]
+    discrete = continuous | {"actions": np.random.default_rng(0).integers(8, size=100_000)}
+    rows, versions = [], {f"Aftercast on {device.device_kind}": None}
     with peer(args.peer_python) as ask:
-        for learner in LEARNERS:
+        for learner in args.learners:
+            kind, arrays = (
+                ("discrete", discrete) if "Discrete" in learner else ("continuous", continuous)
+            )
+            logs = ac.read_logs(arrays)
             steps, own, theirs = steps_lasting(logs, learner, args.seconds), [], defaultdict(list)
             options = {"learner": learner, "seconds": args.seconds, "gpu": device.platform != "cpu"}
             for _ in range(args.repeats):
                 own.append(own_rate(logs, learner, steps))
                 for threads in PEER_THREADS if ask else ():
-                    answer = ask("update_rate", "random", arrays, threads=threads, **options)
+                    answer = ask("update_rate", kind, arrays, threads=threads, **options)
                     theirs[threads].append(answer["rate"])
                     versions[answer["peer"]] = None
             columns = {"Aftercast": own} | {f"d3rlpy, threads: {n}": r for n, r in theirs.items()}

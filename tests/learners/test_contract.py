@@ -6,12 +6,19 @@ import pytest
 from samples import bandit, doses, one_step
 
 import aftercast as ac
+from aftercast.learners.settings import LEARNERS
 
-VARIANTS = [
-    ac.CRR(filter="binary", critics=2, actor_every=2),
-    ac.CRR(filter="binary_max", atoms=21, components=1, n_step=2),
-]
-EVERY_LEARNER = [ac.BC(), ac.CRR(), *VARIANTS]
+# These need other logs than the contract's, and have tests of their own.
+SPECIAL = {"auto", "tabular", "clearning", "rce"}
+DEFAULTS = {name: kind() for name, kind in LEARNERS.items() if name not in SPECIAL}
+VARIANTS = {
+    "binary": ac.CRR(filter="binary", critics=2, actor_every=2),
+    "binary_max": ac.CRR(filter="binary_max", atoms=21, components=1, n_step=2),
+    "exp weights": ac.OneStep(improve="exp"),
+    "best of 16": ac.OneStep(improve="best"),
+    "equation 2": ac.CQL(form="expected"),
+    "classifier": ac.ClassifierAC(caution=0.1),  # the paper's own tilt is too slight for these
+}
 
 
 def fitted(learner, frame, **options):
@@ -19,8 +26,13 @@ def fitted(learner, frame, **options):
 
 
 @pytest.mark.parametrize("make", [bandit, doses])
-@pytest.mark.parametrize("learner", EVERY_LEARNER, ids=["bc", "crr", "binary", "binary_max"])
-def test_contract(learner, make, tmp_path):
+@pytest.mark.parametrize("name", DEFAULTS | VARIANTS)
+def test_contract(name, make, tmp_path):
+    learner = (DEFAULTS | VARIANTS)[name]
+    if isinstance(learner, ac.ReBRAC) and make is bandit:
+        with pytest.raises(ac.InputError, match="continuous actions"):
+            fitted(learner, make())
+        return
     frame, rows = make(), make(200, seed=5)
     policy = fitted(learner, frame, out=tmp_path / "run")
     actions = policy.act(rows)
@@ -37,8 +49,11 @@ def test_contract(learner, make, tmp_path):
         best = chances[np.arange(200), (rows["x"] > 0).cast(int).to_numpy()].mean()
         assert abs(best - 0.5) < 0.05 if imitates else best > 0.8
     if not imitates:
-        values = policy.q_values(frame, frame["action"])
-        assert np.abs(values - frame["reward"].to_numpy()).mean() < 0.35
+        errors = policy.q_values(frame, frame["action"]) - frame["reward"].to_numpy()
+        # CQL's critic is meant to be wrong about actions: it is flatter than the truth.
+        assert (
+            abs(errors.mean()) < 0.05 if isinstance(learner, ac.CQL) else abs(errors).mean() < 0.35
+        )
 
     assert np.array_equal(ac.load_policy(tmp_path / "run").act(rows), actions)
     assert np.array_equal(policy.act(rows.to_pandas()[["reward", "site", "x"]]), actions)
@@ -64,19 +79,35 @@ def test_contract(learner, make, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("kind", "settings"),
     [
-        {"filter": "max"},
-        {"temperature": 0},
-        {"temperature": float("nan")},
-        {"filter": "binary", "temperature": 1},
-        {"hidden": 64},
-        {"hidden": (64, 0)},
-        {"n_step": 1.5},
-        {"critics": 0},
-        {"batch_size": "256"},
+        (ac.CRR, {"filter": "max"}),
+        (ac.CRR, {"temperature": 0}),
+        (ac.CRR, {"temperature": float("nan")}),
+        (ac.CRR, {"filter": "binary", "temperature": 1}),
+        (ac.CRR, {"temperature": 1, "caution": 2}),
+        (ac.CRR, {"hidden": 64}),
+        (ac.CRR, {"hidden": (64, 0)}),
+        (ac.CRR, {"n_step": 1.5}),
+        (ac.CRR, {"critics": 0}),
+        (ac.CRR, {"critics": None}),
+        (ac.CRR, {"batch_size": "256"}),
+        (ac.BC, {"history": 4, "frames": 2}),
+        (ac.BC, {"convolutions": [(32, 4)]}),
+        (ac.OneStep, {"improve": "best", "temperature": 1}),
+        (ac.CQL, {"penalty": -1}),
+        (ac.CQL, {"warm_start": 0}),
+        (ac.IQL, {"expectile": 1}),
+        (ac.ReBRAC, {"components": 2}),
+        (ac.ClassifierAC, {"regularize": "both"}),
+        (ac.ClassifierAC, {"regularize": "none", "coefficients": (1, 1, 0)}),
+        (ac.CLearning, {"goal": []}),
+        (ac.RCE, {"examples": None}),
+        (ac.Auto, {"candidates": [ac.CRR]}),
+        (ac.Auto, {"candidates": [ac.Auto()]}),
+        (ac.Auto, {"max_change": 20}),
     ],
 )
-def test_bad_settings_are_named(settings):
+def test_bad_settings_are_named(kind, settings):
     with pytest.raises(ac.InputError, match=list(settings)[-1]):
-        ac.CRR(**settings)
+        kind(**settings)

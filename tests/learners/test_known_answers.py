@@ -6,7 +6,12 @@ import pytest
 from samples import bandit, one_step, play, random_mdp, read_played
 
 import aftercast as ac
-from aftercast import tabular
+
+DISCRETE = [ac.CRR(), ac.OneStep(), ac.CQL(), ac.IQL(), ac.ClassifierAC()]
+
+
+def each(learners):
+    return pytest.mark.parametrize("learner", learners, ids=lambda learner: learner.name)
 
 
 def fitted(logs, learner=None, **options):
@@ -18,19 +23,23 @@ def repeated(episode, times=50):
     return columns | {"episode_id": np.arange(times).repeat(len(episode["reward"]))}
 
 
-@pytest.mark.parametrize("action", [[0, 1, 0, 1, 1], [0.1, 0.5, 0.9, 0.3, 0.7]])
-def test_a_timeout_is_not_an_end(action):
+@pytest.mark.parametrize(
+    ("learner", "action"),
+    [(learner, [0, 1, 0, 1, 1]) for learner in (*DISCRETE, ac.Tabular())]
+    + [(learner, [0.1, 0.5, 0.9, 0.3, 0.7]) for learner in (ac.CRR(), ac.OneStep(), ac.ReBRAC())],
+)
+def test_a_timeout_is_not_an_end(learner, action):
     episode = {"obs": [0.0] * 5, "action": action, "reward": [1.0] * 5, "timeout": [0, 0, 0, 0, 1]}
-    policy = fitted(ac.read_logs(repeated(episode)), discount=0.9)
+    policy = fitted(ac.read_logs(repeated(episode)), learner, discount=0.9)
     assert policy.q_values([[0.0]], action[:1]) == pytest.approx([10], abs=0.1)
 
 
-@pytest.mark.parametrize("learner", [ac.CRR(), ac.CRR(n_step=3), ac.CRR(atoms=31)], ids=repr)
+@pytest.mark.parametrize("learner", [ac.CRR(n_step=3), ac.CRR(atoms=31), ac.Tabular(), *DISCRETE])
 @pytest.mark.parametrize(("discount", "values"), [(0.5, [0.25, 0.5, 1]), (1, [1, 1, 1])])
 def test_a_terminal_wins_over_a_timeout(learner, discount, values):
     last = [0, 0, 1]
-    episode = {"obs": [0.0, 1, 2], "action": [0] * 3, "reward": last}
-    logs = ac.read_logs(repeated(episode | {"terminal": last, "timeout": last}))
+    episode = {"obs": [0.0, 1, 2], "reward": last, "terminal": last, "timeout": last}
+    logs = ac.read_logs(repeated(episode) | {"action": [0, 1] * 75})
     found = fitted(logs, learner, discount=discount).q_values([0.0, 1, 2])
     assert found[:, 0] == pytest.approx(values, abs=0.02)
 
@@ -39,6 +48,9 @@ def test_a_terminal_wins_over_a_timeout(learner, discount, values):
     ("learner", "chance"),
     [
         (ac.CRR(temperature=1), 0.731),
+        (ac.OneStep(temperature=1), 0.731),
+        (ac.IQL(temperature=1), 0.731),
+        (ac.Tabular(temperature=1), 0.731),
         (ac.CRR(filter="binary"), 1),
         (ac.CRR(filter="binary_max"), 1),
     ],
@@ -50,24 +62,13 @@ def test_filters_on_two_actions_that_pay_0_and_1(learner, chance):
     assert policy.probabilities([[0.0]])[0, 1] == pytest.approx(chance, abs=0.015)
 
 
-def test_labels_with_gaps_and_negative_rewards():
+@each([ac.CRR(), ac.CQL(), ac.ClassifierAC(), ac.Tabular()])
+def test_labels_with_gaps_and_negative_rewards(learner):
     logs = {"obs": np.zeros(300), "action": [0, 2, 3] * 100, "reward": [-3.0, -2, -1] * 100}
-    policy = fitted(ac.read_logs(logs, one_step=True))
+    policy = fitted(ac.read_logs(logs, one_step=True), learner)
     assert policy.actions == [0, 2, 3]
     assert policy.act([[0.0]]).tolist() == [3]
     assert set(policy.act(np.zeros((500, 1)), sample=True, seed=0)) <= {0, 2, 3}
-
-
-@pytest.mark.parametrize(("seed", "n_step"), [(0, 1), (1, 1), (0, 3)])
-def test_crr_reaches_the_exact_solvers_answer(seed, n_step):
-    mdp, _, behavior = random_mdp(seed)
-    exact = tabular.crr(mdp, behavior, temperature=0.5)
-    assert np.abs(exact.q_values - tabular.q_values(mdp, behavior)).min() > 0.5
-    logs = read_played(play(seed, 2000, 15))
-    policy = fitted(logs, ac.CRR(temperature=0.5, n_step=n_step), discount=0.8, steps=3000)
-    states = pl.DataFrame({"state": range(4)})
-    assert policy.q_values(states) == pytest.approx(exact.q_values, abs=0.12)
-    assert policy.probabilities(states) == pytest.approx(exact.policy, abs=0.04)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -79,7 +80,8 @@ def test_noisy_rewards_do_not_flatten_the_critic(seed):
     assert np.abs(values - random_mdp(seed, 6, 2)[0].rewards).mean() < 0.1
 
 
-def test_a_service_that_is_rarely_logged_is_still_done():
+@each([ac.CRR(), ac.OneStep(), ac.CQL(), ac.IQL(), ac.Tabular()])
+def test_a_service_that_is_rarely_logged_is_still_done(learner):
     """The machine fails at age 110, and the logger services it at random, once in 100 steps."""
     rng, age, steps = np.random.default_rng(0), np.zeros(40), []
     for step in range(500):
@@ -88,12 +90,15 @@ def test_a_service_that_is_rarely_logged_is_still_done():
         columns = {"age": age, "action": service, "reward": 1.0 - 5 * service - 100 * failure}
         steps.append(pl.DataFrame(columns).with_columns(episode=np.arange(40), step=step))
         age = np.where(service | failure, 0, age + 1)
-    policy = fitted(ac.read_logs(pl.concat(steps), observe="age", time="step", ends="timeout"))
+    policy = fitted(
+        ac.read_logs(pl.concat(steps), observe="age", time="step", ends="timeout"), learner
+    )
     first_service = policy.act(np.arange(111.0)).argmax()
     assert first_service > 50
 
 
-def test_the_best_allowed_action_is_used_in_targets_and_acts():
+@each([*DISCRETE, ac.Tabular()])
+def test_the_best_allowed_action_is_used_in_targets_and_acts(learner):
     """Action 1 pays 10 and action 0 pays 1, but only "free" states allow 1."""
     episodes = [
         [("start", 0, 0.0, [0, 1]), ("tied", 0, 1.0, [0])],
@@ -104,7 +109,7 @@ def test_the_best_allowed_action_is_used_in_targets_and_acts():
     rows = [(i, *row) for i, episode in enumerate(episodes * 50) for row in episode]
     frame = pl.DataFrame(rows, ["episode", "state", "action", "reward", "open"], orient="row")
     logs = ac.read_logs(frame, allowed="open", ends="terminal")
-    policy = fitted(logs, discount=0.9)
+    policy = fitted(logs, learner, discount=0.9)
     assert policy.act({"state": ["tied", "tied"], "open": [[0], [0, 1]]}).tolist() == [0, 1]
     assert policy.q_values(frame[:1])[0, 0] == pytest.approx(0.9, abs=0.05)
     later = frame.filter(pl.col("episode") % 4 != 2).with_columns(pl.col("episode") + 999)

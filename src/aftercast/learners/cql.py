@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from aftercast.learners.groundwork import Groundwork, advantage_spread
+from aftercast.learners.groundwork import advantage_spread, groundwork
 from aftercast.learners.losses import expected_score, td_loss
 from aftercast.learners.recipe import Context, Metrics, Objective, Phase, Plan, Recipe, Task
 from aftercast.learners.settings import CQL
@@ -117,15 +117,15 @@ def plan(settings: CQL, task: Task) -> Plan:
         task.in_critic_units(settings.penalty),
         task.in_critic_units(settings.temperature),
         task.in_critic_units(settings.threshold),
-        softness=settings.caution * task.softness(0.3, 0.5, 1.0),
+        softness=settings.caution * task.softness(0.3, 0.5, 0.6),
         logsumexp=settings.form == "logsumexp",
         draws=settings.draws,
         actions=len(task.schema.action.labels) if task.discrete else None,  # type: ignore[union-attr]
     )
     n_step, warm = task.n_step(settings.n_step), settings.warm_start
-    length = 1 if task.horizon > 20 else 2
+    length = 0.6 if task.horizon > 20 else 2
     phases = (
-        Phase(Groundwork(), length * warm, n_step),
+        groundwork(task, n_step, length * warm),
         Phase(recipe, length * (1 - warm), n_step),
     )
     architecture = settings.architecture(chooser="softmax" if task.discrete else None)

@@ -1,19 +1,41 @@
 """What several learners start from: a clone of the logging policy β, and its values Q^β."""
 
+import equinox as eqx
+import jax.numpy as jnp
 from jax import Array
 
 from aftercast.learners.bc import cloning_loss
 from aftercast.learners.losses import advantage, as_logged, td_loss
-from aftercast.learners.recipe import Context, Metrics, Objective, Recipe
+from aftercast.learners.recipe import Context, Hop, Metrics, Objective, Phase, Recipe, Task
+from aftercast.models.distributions import Candidates
 from aftercast.models.networks import Networks
+
+SELDOM = 0.01
 
 
 class Groundwork(Recipe):
+    # If next actions are seldom missing, the clone's pass would be a quarter of the time wasted.
+    seldom_cut: bool = eqx.field(static=True, default=False, kw_only=True)
+
     def objectives(self) -> tuple[Objective, ...]:
         return Objective("critic", self.critic_loss), Objective("actor", cloning_loss)
 
     def critic_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
-        return td_loss(networks.critic, as_logged(networks.actor), context)
+        def logged_or_repeated(hop: Hop, key: Array) -> Candidates:
+            repeated = context.batch.decision.action
+            return Candidates.only(jnp.where(hop.continues[:, None], hop.arrival.action, repeated))
+
+        next_actions = logged_or_repeated if self.seldom_cut else as_logged(networks.actor)
+        return td_loss(networks.critic, next_actions, context)
+
+
+def groundwork(task: Task, n_step: int | None, length: float | None = None) -> Phase:
+    n_step = task.n_step(n_step)
+    seldom_cut = task.schema.action.kind == "continuous" and n_step * task.cut_share < SELDOM
+    # Over a long horizon the usual number of steps is ample for one pass of evaluation.
+    return Phase(
+        Groundwork(seldom_cut=seldom_cut), length or (0.55 if task.horizon > 20 else 1), n_step
+    )
 
 
 def advantage_spread(networks: Networks, context: Context) -> Array:

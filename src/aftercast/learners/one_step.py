@@ -6,7 +6,7 @@ Equation 1 of Eysenbach et al. maximises E_π Q^β − temperature·KL(π‖β),
 
 from jax import Array
 
-from aftercast.learners.groundwork import Groundwork, Tempered
+from aftercast.learners.groundwork import Tempered, groundwork
 from aftercast.learners.losses import (
     advantage,
     expected_score,
@@ -14,7 +14,7 @@ from aftercast.learners.losses import (
     weighted_likelihood,
 )
 from aftercast.learners.recipe import Context, Metrics, Objective, Phase, Plan, Task
-from aftercast.learners.settings import OneStep, Tabular, WithCritic
+from aftercast.learners.settings import OneStep, Tabular
 from aftercast.models.networks import Networks
 
 WEIGHT_CAP = 100.0
@@ -50,8 +50,8 @@ class ExponentialWeights(ReverseKL):
 
 
 def plan(settings: OneStep, task: Task) -> Plan:
-    first, architecture = groundwork(settings, task), settings.architecture()
-    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=0.7)
+    first, architecture = groundwork(task, settings.n_step), settings.architecture()
+    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=0.5)
     tempering, n_step = (task.in_critic_units(settings.temperature), softness), first.n_step
     if settings.improve == "none":
         return Plan(architecture, (first,))
@@ -59,20 +59,16 @@ def plan(settings: OneStep, task: Task) -> Plan:
         architecture = settings.architecture(chooser="best", draws=settings.draws)
         improvement = Phase(Tempered(*tempering), 0, n_step)
     elif settings.improve == "exp":
-        improvement = Phase(ExponentialWeights(*tempering), 0.5, n_step)
+        improvement = Phase(ExponentialWeights(*tempering), 0.8 * first.length, n_step)
     elif task.discrete:
         # The solution can be written down, so there is nothing to train.
         architecture = settings.architecture(chooser="softmax")
         improvement = Phase(Tempered(*tempering), 0, n_step)
     else:
-        improvement = Phase(ReverseKL(*tempering), 0.4, n_step)
+        improvement = Phase(ReverseKL(*tempering), 0.5 * first.length, n_step)
     return Plan(architecture, (first, improvement))
 
 
 def plan_fallback(settings: Tabular, task: Task) -> Plan:
     """The networks behind a table, for observations that it lacks."""
-    return Plan(settings.architecture(), (groundwork(settings, task),))
-
-
-def groundwork(settings: WithCritic, task: Task) -> Phase:
-    return Phase(Groundwork(), 0.6 if task.horizon > 20 else 1, task.n_step(settings.n_step))
+    return Plan(settings.architecture(), (groundwork(task, settings.n_step),))

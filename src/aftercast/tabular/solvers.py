@@ -83,6 +83,7 @@ def cql(
     behavior: ArrayLike,
     penalty: float = 1.0,
     temperature: float = 1.0,
+    soft: bool = True,
     **limits: Unpack[Limits],
 ) -> Solution:
     """Conservative Q-learning (Eq. 2) by soft value iteration.
@@ -90,6 +91,7 @@ def cql(
     With V = temperature · log mean exp(Q / temperature) and y = r + γ·V′, each iteration minimises
     ½·E_β (Q − y)² + penalty · (V − E_β Q). That gives Q = y − penalty · (π/β − 1), where
     π = softmax(Q / temperature). Actions that the behaviour never takes have Q = −∞.
+    Without `soft`, y backs up E_π Q′ in place of V′, as the neural learner does.
     """
     require_positive(temperature=temperature)
     behavior = mdp.checked_policy("behavior", behavior)
@@ -107,7 +109,8 @@ def cql(
         policy, level = _damped_softmax((raised - best) / temperature, weight, level)
         soft_values = best + temperature * (level - np.log(mdp.shape[1]))
         q = raised - temperature * weight * policy
-        return q, np.where(settled, 0, soft_values[:, 0]), policy
+        values = soft_values[:, 0] if soft else expectation(policy, np.where(seen, q, 0))
+        return q, np.where(settled, 0, values), policy
 
     return iterate(step, behavior, **limits)
 

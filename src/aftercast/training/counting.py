@@ -32,10 +32,10 @@ def rows_per_observation(logs: Logs) -> float:
 
 
 def require_countable(logs: Logs) -> None:
-    if not rows_per_observation(logs):
+    if rows_per_observation(logs) < 2:
         raise InputError(
-            f"{logs.source}: Tabular needs a discrete action, and at most {MOST_OBSERVATIONS:,} "
-            f"different observations and {MOST_PAIRS:,} pairs of the two. Use CRR."
+            f"{logs.source}: Tabular needs a discrete action, and observations that recur: at most "
+            f"{MOST_OBSERVATIONS:,} different ones, and {MOST_PAIRS:,} pairs of the two. Use CRR."
         )
 
 
