@@ -29,11 +29,12 @@ def run(tmp_path):
 @pytest.mark.parametrize("folder", sorted(RELEASED.iterdir()), ids=lambda path: path.name)
 def test_runs_of_every_released_format_act_as_they_did(folder):
     policy, then = ac.load_policy(folder), json.loads((folder / "expected.json").read_text())
-    actions = policy.act(then["rows"])
+    rows, goal = then["rows"], then.get("goal")
+    actions = policy.act(rows, goal=goal)
     assert actions.ravel().tolist() == pytest.approx(then["actions"], abs=1e-4)
-    assert policy.q_values(then["rows"], actions).tolist() == pytest.approx(
-        then["values"], abs=1e-4
-    )
+    values = policy.q_values(rows, actions, goal=goal)
+    assert values.tolist() == pytest.approx(then["values"], abs=1e-4)
+    assert "supported" not in then or policy.supported(rows).tolist() == then["supported"]
 
 
 def test_a_run_is_replaced_only_when_asked_and_keeps_the_users_files(run):

@@ -10,6 +10,7 @@ from cyclopts import Parameter
 
 import aftercast
 from aftercast.cli.flags import JsonFlag, RoleFlags, for_another_file
+from aftercast.cli.requirement import RequireFlag, check_verdict
 from aftercast.logs import read_logs
 
 _OTHER_TRIAL = (
@@ -27,6 +28,7 @@ def evaluate(
     without: Annotated[tuple[str, ...], Parameter(consume_multiple=True, negative="")] = (),
     baseline: Path | None = None,
     discount: float | None = None,
+    require: RequireFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a saved policy on other logs, read with the roles that its run remembers.
@@ -62,3 +64,4 @@ def evaluate(
         baseline=aftercast.load_policy(baseline) if baseline else None,
     )
     print(json.dumps(evaluation.to_dict(), indent=2) if as_json else evaluation)
+    check_verdict(evaluation.verdict, require)

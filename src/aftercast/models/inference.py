@@ -1,7 +1,7 @@
 """Runs a compiled function of a network over any number of rows."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -9,7 +9,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from aftercast.models.distributions import Categorical
-from aftercast.models.inputs import Inputs, Timeline
+from aftercast.models.inputs import Inputs
 from aftercast.models.networks import Networks
 
 # Each size is compiled once, and other lengths are padded to the next.
@@ -17,10 +17,14 @@ BATCH_SIZES = (1, 32, 2048)
 MOST_VALUES = 1 << 23
 
 
+class Rows(Protocol):
+    def at(self, rows: Any) -> Inputs: ...
+
+
 def in_batches(
     function: Callable[..., Array],
     network: Any,
-    table: Inputs | Timeline,
+    table: Rows,
     rows: NDArray[np.integer],
     *columns: NDArray[Any],
 ) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from aftercast.errors import InputError
 from aftercast.learners.checks import require_count, require_seed
 
 if TYPE_CHECKING:
-    from aftercast.policy.acting import Policy
+    from aftercast.policy.acting import Episode, Policy
 
 LONGEST_EPISODE = 10_000  # for environments that set no limit of their own
 
@@ -35,17 +35,22 @@ def _play(
 ) -> Iterator[dict[str, Any]]:
     require_count("episodes", episodes)
     require_seed(seed)
+    if policy is not None and policy.goals is not None:
+        raise InputError(
+            "This policy needs a goal. Run it from Python, with policy.start(goal=...)."
+        )
     rng = np.random.default_rng(seed)
     with _make(env_id) as env:
         env.action_space.seed(seed)
         for episode in range(episodes):
             observation, _ = env.reset(seed=None if episode else seed)
+            acting = None if policy is None else policy.start()
             for step in range(1, LONGEST_EPISODE + 1):
                 observed = _cells(observation)
-                if policy is None:
+                if acting is None:
                     action = env.action_space.sample()
                 else:
-                    action = _act(policy, env, observed, sample, int(rng.integers(1 << 31)))
+                    action = _act(acting, env, observed, sample, int(rng.integers(1 << 31)))
                 observation, reward, terminated, truncated, _ = env.step(action)
                 truncated = truncated or step == LONGEST_EPISODE
                 yield {
@@ -81,12 +86,12 @@ def _cells(observation: Any) -> Any:
     return observation if isinstance(observation, str) else np.array(observation, np.float32)
 
 
-def _act(policy: "Policy", env: Any, observed: Any, sample: bool, seed: int) -> Any:
+def _act(episode: "Episode", env: Any, observed: Any, sample: bool, seed: int) -> Any:
     space = env.action_space
     rows = observed[None] if not isinstance(observed, str) else {"observation": [observed]}
     try:
-        (action,) = policy.act(rows, sample=sample, seed=seed)
-        if policy.schema.action.kind == "continuous":
+        (action,) = episode.act(rows, sample=sample, seed=seed)
+        if episode.policy.schema.action.kind == "continuous":
             action = np.clip(np.reshape(action, space.shape), space.low, space.high)
         action = np.asarray(action, space.dtype)
         if not space.contains(action):

@@ -1,0 +1,30 @@
+"""A policy as one ONNX file. The graph is translated from the JAX function that acts."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from aftercast.errors import InputError
+from aftercast.logs import printable
+from aftercast.logs.writing import whole_or_not_at_all
+
+if TYPE_CHECKING:
+    from aftercast.policy.acting import Policy
+
+
+def export(policy: "Policy", path: str | os.PathLike[str]) -> None:
+    path = Path(path).expanduser()
+    if path.suffix.lower() != ".onnx":
+        raise InputError(f"{printable(path)}: end the name in .onnx.")
+    try:
+        import onnx  # noqa: F401
+        import onnxruntime  # noqa: F401
+    except ImportError:
+        raise InputError('This needs the extra `onnx`: pip install ".[onnx]" in a clone.') from None
+    from aftercast.policy.export.checking import check
+    from aftercast.policy.export.model import model_of
+
+    model = model_of(policy).SerializeToString()
+    check(policy, model)
+    with whole_or_not_at_all(path) as partial:
+        partial.write_bytes(model)
