@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from aftercast.errors import InputError as InputError
     from aftercast.evaluation.judging import evaluate as evaluate
     from aftercast.evaluation.result import Evaluation as Evaluation
-    from aftercast.fitting import Run as Run
     from aftercast.fitting import fit as fit
+    from aftercast.fitting import fit_seeds as fit_seeds
+    from aftercast.hardware import Hardware as Hardware
     from aftercast.learners.settings import BC as BC
     from aftercast.learners.settings import CQL as CQL
     from aftercast.learners.settings import CRR as CRR
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from aftercast.logs import read_logs as read_logs
     from aftercast.policy.acting import Policy as Policy
     from aftercast.policy.storage import load_policy as load_policy
+    from aftercast.runs import Run as Run
 
 # Each name is imported on first use, so that commands pay only for what they need.
 _HOMES = {
@@ -32,12 +34,14 @@ _HOMES = {
     **dict.fromkeys(("ClassifierAC", "CLearning", "RCE", "Tabular"), "learners.settings"),
     "DivergenceError": "errors",
     "Evaluation": "evaluation.result",
+    "Hardware": "hardware",
     "InputError": "errors",
     "Logs": "logs",
     "Policy": "policy.acting",
-    "Run": "fitting",
+    "Run": "runs",
     "evaluate": "evaluation.judging",
     "fit": "fitting",
+    "fit_seeds": "fitting",
     "load_policy": "policy.storage",
     "read_logs": "logs",
 }

@@ -1,37 +1,27 @@
 """The main job: logs in; a policy, a verdict on it and a run folder out."""
 
-import json
 import os
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aftercast import folders
 from aftercast.errors import InputError
-from aftercast.evaluation.fingerprints import fingerprints
-from aftercast.evaluation.holdout import split
 from aftercast.evaluation.result import Evaluation
-from aftercast.learners.checks import require_count, require_seed
-from aftercast.learners.settings import RCE, Auto, CLearning, Learner
-from aftercast.logs import Logs, option
+from aftercast.hardware import Hardware, using
+from aftercast.jobs import Job
+from aftercast.keeping import keeping
+from aftercast.learners.settings import Auto, Learner
+from aftercast.logs import Logs
+from aftercast.portions import Portions, portions
+from aftercast.runs import Run
 from aftercast.selection.result import Selection
-from aftercast.training.returns import require_discount, require_futures, require_returns
+from aftercast.training import surroundings
+from aftercast.training.surroundings import Record
 
 if TYPE_CHECKING:
     from aftercast.policy.acting import Policy
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    policy: "Policy"
-    evaluation: Evaluation | None
-    learner: Learner
-    steps: int
-    seed: int
-    curves: dict[str, list[float]]
-    """Each training metric's mean over the updates before each "step"."""
-    selection: Selection | None = None
-    """What `Auto` tried and chose."""
+    from aftercast.training.trainer import Trained
 
 
 def fit(
@@ -45,94 +35,114 @@ def fit(
     evaluate: bool = True,
     holdout: float | None = None,
     overwrite: bool = False,
+    resume: bool = False,
+    callback: Callable[[Record], object] | None = None,
+    tensorboard: bool = False,
+    hardware: Hardware | None = None,
 ) -> Run:
     """Learn a policy from logs, and judge it on episodes that it did not train on.
 
     `learner` is `Auto()` by default. `steps` and the `holdout` share follow the data when unset.
     `evaluate=False` trains on every episode and estimates nothing. `out` names the run folder.
+    `resume` carries on the fit in that folder, whether it is unfinished, finished or not begun.
+    `callback` gets each line of metrics.jsonl as a dict, and `tensorboard` adds an event file.
     """
-    learner = Auto() if learner is None else learner
-    _check(logs, learner, steps, seed)
-    require_discount(discount)
-    by_rewards = judged_by_rewards(learner, logs)
-    if (evaluate and by_rewards) or learner.needs_rewards:
-        remedy = f" To only imitate, use BC with {option('evaluate', False)}."
-        require_returns(logs, discount, remedy)
-    if isinstance(learner, CLearning | RCE):
-        require_futures(logs, discount)
-    if holdout is not None and not evaluate:
-        raise InputError("holdout has no use without an evaluation. Leave it unset.")
-    folder = None if out is None else Path(out).expanduser()
-    if folder is not None:
-        folders.check_destination(folder, overwrite)
-    holdout = holdout if by_rewards or holdout is not None else 0.1
-    training, held_out = split(logs, discount, holdout) if evaluate else (logs, None)
+    job = Job.of(logs, learner, steps, discount, [seed], evaluate, holdout)
+    folders = [] if out is None else [Path(out).expanduser()]
+    return _carry_out(job, folders, overwrite, resume, callback, tensorboard, hardware)[0]
 
-    # JAX loads only now, so that mistakes above are reported at once.
-    from aftercast.policy.acting import deploy
+
+def fit_seeds(
+    logs: Logs,
+    learner: Learner | None = None,
+    *,
+    seeds: Iterable[int],
+    steps: int | None = None,
+    discount: float = 0.99,
+    out: str | os.PathLike[str] | None = None,
+    evaluate: bool = True,
+    holdout: float | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    callback: Callable[[Record], object] | None = None,
+    tensorboard: bool = False,
+    hardware: Hardware | None = None,
+) -> list[Run]:
+    """`fit` for each seed, trained as one vectorised program. Runs go to `out`/seed-N."""
+    job = Job.of(logs, learner, steps, discount, seeds, evaluate, holdout)
+    folders = [] if out is None else [seed_folder(out, seed) for seed in job.seeds]
+    return _carry_out(job, folders, overwrite, resume, callback, tensorboard, hardware)
+
+
+def seed_folder(out: str | os.PathLike[str], seed: int) -> Path:
+    return Path(out).expanduser() / f"seed-{seed}"
+
+
+def _carry_out(
+    job: Job,
+    folders: list[Path],
+    overwrite: bool,
+    resume: bool,
+    callback: Callable[[Record], object] | None,
+    tensorboard: bool,
+    hardware: Hardware | None,
+) -> list[Run]:
+    if not isinstance(hardware, Hardware | None):
+        raise InputError(f"hardware must be like Hardware(devices=2), not {hardware!r}.")
+    data = portions(job)
+    with (
+        using(hardware or Hardware()),
+        keeping(job, folders, overwrite, resume, callback, tensorboard) as keeper,
+    ):
+        if keeper.finished:
+            return keeper.load()
+        # JAX loads only now, so that mistakes above are reported at once.
+        from aftercast.policy.acting import deploy
+
+        with surroundings.changed(journal=keeper.journal(), report=keeper.report):
+            runs, hashes = [], data.fingerprints()
+            for seed, (selection, trained) in zip(job.seeds, _trained(job, data), strict=True):
+                policy = deploy(trained, data.training, job.discount, hashes)
+                found = _evaluation(policy, job, data) if job.evaluate else None
+                runs.append(
+                    Run(policy, found, job.learner, trained.steps, seed, trained.curves, selection)
+                )
+        keeper.publish(runs)
+    return runs
+
+
+def _trained(job: Job, data: Portions) -> list[tuple[Selection | None, "Trained"]]:
+    """Each seed makes its own choice, and those that chose alike train together."""
     from aftercast.training.trainer import Trainer
 
-    seed, discount = int(seed), float(discount)
-    steps, chosen, selection, trained = steps and int(steps), learner, None, None
-    if isinstance(learner, Auto):
-        from aftercast.selection.choosing import choose
+    selections, trained = dict[int, Selection](), dict[int, "Trained"]()
+    waiting = defaultdict[Learner, list[int]](list)
+    for seed in job.seeds:
+        learner, winner = job.learner, None
+        if isinstance(learner, Auto):
+            from aftercast.selection.choosing import choose
 
-        selection, trained = choose(learner, training, steps, discount, seed)
-        chosen = selection.chosen.learner
-    trained = trained or Trainer(training, discount, seed).train(chosen, steps)
-    policy = deploy(trained, training, discount, fingerprints(training, held_out))
-    evaluation = None
-    if evaluate and not by_rewards:
+            selections[seed], winner = choose(learner, data.training, job.steps, job.discount, seed)
+            learner = selections[seed].chosen.learner
+        if winner is None:
+            waiting[learner].append(seed)
+        else:
+            trained[seed] = winner
+    report = surroundings.current().report
+    with surroundings.changed(report=lambda record: report(record | {"trial": None})):
+        for learner, seeds in waiting.items():
+            trainer = Trainer(data.training, job.discount, seeds[0], shards=data.shards)
+            trained.update(zip(seeds, trainer.train_seeds(learner, seeds, job.steps), strict=True))
+    return [(selections.get(seed), trained[seed]) for seed in job.seeds]
+
+
+def _evaluation(policy: "Policy", job: Job, data: Portions) -> Evaluation:
+    if not job.by_rewards:
         from aftercast.evaluation.rewardless import describe
 
-        evaluation = describe(policy, held_out, discount)
-    elif evaluate:
-        from aftercast.evaluation.judging import judge, without_evidence
+        return describe(policy, data.held_out, job.discount)
+    from aftercast.evaluation.judging import judge, without_evidence
 
-        if held_out is None:
-            evaluation = without_evidence(logs, discount)
-        else:
-            evaluation = judge(policy, held_out, discount)
-    run = Run(policy, evaluation, learner, trained.steps, seed, trained.curves, selection)
-    if folder is not None:
-        folders.write_folder(folder, _files(run, logs), overwrite)
-    return run
-
-
-def judged_by_rewards(learner: Learner, logs: Logs) -> bool:
-    """A reward says nothing of goals that the logs' episodes did not have."""
-    return not (
-        isinstance(learner, CLearning) or (isinstance(learner, RCE) and logs.rewards is None)
-    )
-
-
-def _check(logs: Logs, learner: Learner, steps: int | None, seed: int) -> None:
-    if not isinstance(logs, Logs):
-        raise InputError(f"fit takes the result of read_logs(...), not a {type(logs).__name__}.")
-    if not isinstance(learner, Learner):
-        raise InputError(f"The learner must be one like CRR() or BC(), not {learner!r}.")
-    if steps is not None:
-        require_count("steps", steps)
-    require_seed(seed)
-
-
-def _files(run: Run, logs: Logs) -> dict[str, bytes]:
-    from aftercast.policy.storage import policy_files
-
-    training = {
-        "learner": run.learner.to_dict(),
-        "steps": run.steps,
-        "seed": run.seed,
-        "logs": logs.summary(),
-        "curves": run.curves,
-        "selection": run.selection and run.selection.to_dict(),
-    }
-    documents = {"training.json": json.dumps(training)}
-    if run.evaluation is not None:
-        from aftercast.report import render
-
-        documents["evaluation.json"] = json.dumps(run.evaluation.to_dict(), indent=1)
-        documents["report.html"] = render(
-            run.evaluation, logs, run.learner, run.curves, run.selection
-        )
-    return policy_files(run.policy) | {name: text.encode() for name, text in documents.items()}
+    if data.held_out is None:
+        return without_evidence(data.training, job.discount)
+    return judge(policy, data.held_out, job.discount)

@@ -26,6 +26,7 @@ app = App(
     help="A better policy from logs of past decisions, and an honest verdict on it.",
     version=lambda: version("aftercast"),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 for order, (name, (module, summary)) in enumerate(_COMMANDS.items()):
     app.command(f"aftercast.cli.{module}:{name}", name=name, help=summary, sort_key=order)
@@ -36,7 +37,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         app(arguments, exit_on_error=False)
     except CycloptsError:
         return 2  # cyclopts has said why
+    except KeyboardInterrupt as interrupt:
+        _explain("Interrupted.", interrupt)
+        return 130
     except (InputError, DivergenceError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        _explain(f"Error: {error}", error)
         return 2 if isinstance(error, InputError) else 1
     return 0
+
+
+def _explain(message: str, error: BaseException) -> None:
+    print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)

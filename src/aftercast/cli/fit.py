@@ -10,8 +10,10 @@ from cyclopts import Parameter
 from aftercast import fitting
 from aftercast.cli.flags import RoleFlags, Switch, flags_of, for_another_file
 from aftercast.errors import InputError
+from aftercast.hardware import Hardware
 from aftercast.learners.settings import LEARNERS, PUBLISHED_CRR, Learner
 from aftercast.logs import Roles, printable, read_logs, read_rows
+from aftercast.runs import Run
 
 if TYPE_CHECKING:
     Settings = Any
@@ -42,9 +44,13 @@ def fit(
     steps: int | None = None,
     discount: float = 0.99,
     seed: int = 0,
+    seeds: Annotated[tuple[int, ...], Parameter(consume_multiple=True, negative="")] = (),
     evaluate: bool = True,
     holdout: float | None = None,
     overwrite: Switch = False,
+    resume: Switch = False,
+    tensorboard: Switch = False,
+    hardware: Annotated[Hardware | None, flags_of("Hardware")] = None,
 ) -> None:
     """Learn a policy from logs, and say whether it is better.
 
@@ -63,36 +69,54 @@ def fit(
         What a reward one step later is worth. 1 needs episodes that all end.
     seed
         The same seed gives the same policy.
+    seeds
+        Train several seeds together, into OUT/seed-N.
     evaluate
         Hold episodes out and judge the policy on them. Without it, all episodes train.
     holdout
         The share of episodes held out. Unset, it follows the data.
     overwrite
-        Replace a run that is already in the folder.
+        Replace a run or an unfinished fit that is already in the folder.
+    resume
+        Carry on this fit from its last checkpoint. It is safe on a new folder or a finished run.
+    tensorboard
+        Also write the metrics as TensorBoard events.
     """
+    if seeds and seed:
+        raise InputError("Use --seed or --seeds, not both.")
     roles = roles or Roles()
     chosen = _learner(learner, asdict(settings) if settings else {}, roles)
     read = read_logs(logs, **roles.to_dict())
     for concern in read.concerns():
         print(f"Note: {concern}", file=sys.stderr)
-    run = fitting.fit(
-        read,
-        chosen,
-        steps=steps,
-        discount=discount,
-        seed=seed,
-        out=out,
-        evaluate=evaluate,
-        holdout=holdout,
-        overwrite=overwrite,
-    )
+    options: dict[str, Any] = {
+        "steps": steps,
+        "discount": discount,
+        "out": out,
+        "evaluate": evaluate,
+        "holdout": holdout,
+        "overwrite": overwrite,
+        "resume": resume,
+        "tensorboard": tensorboard,
+        "hardware": hardware,
+    }
+    if seeds:
+        runs = fitting.fit_seeds(read, chosen, seeds=seeds, **options)
+    else:
+        runs = [fitting.fit(read, chosen, seed=seed, **options)]
+    for run in runs:
+        _describe(run, fitting.seed_folder(out, run.seed) if seeds else out)
+
+
+def _describe(run: Run, folder: Path) -> None:
+    learner = run.learner
     if run.selection is not None:
-        chosen = run.selection.chosen.learner
+        learner = run.selection.chosen.learner
         print(run.selection)
-    print(f"Trained {type(chosen).__name__} for {run.steps:,} steps. Policy: {printable(out)}")
+    print(f"Trained {type(learner).__name__} for {run.steps:,} steps. Policy: {printable(folder)}")
     if run.evaluation is not None:
         print(run.evaluation)
-        print(f"Report: {printable(out / 'report.html')}")
+        print(f"Report: {printable(folder / 'report.html')}")
 
 
 def _learner(name: str, settings: dict[str, Any], roles: Roles) -> Learner:

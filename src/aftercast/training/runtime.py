@@ -1,5 +1,7 @@
 """The surroundings of a run: the compilation cache, the processor and the progress bar."""
 
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -9,6 +11,8 @@ import jax
 import platformdirs
 from rich.console import Console
 from rich.progress import Progress
+
+LOG_SECONDS, NOTEBOOK_SECONDS = 15.0, 0.25  # between lines of progress
 
 # XLA otherwise leaves half of each AVX-512 register unused.
 COMPILER_OPTIONS: dict[str, object] = {"xla_cpu_prefer_vector_width": 512}
@@ -35,9 +39,27 @@ def training_precision() -> str | None:
 
 @contextmanager
 def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that advances the bar, which is drawn on standard error."""
+    """Yields a function that advances the progress, which is shown on standard error."""
     console = Console(stderr=True)
-    visible = console.is_terminal or console.is_jupyter
-    with Progress(console=console, transient=True, disable=not visible) as bar:
-        task = bar.add_task(description, total=total)
-        yield lambda amount: bar.advance(task, amount)
+    if console.is_interactive and not console.is_jupyter:
+        with Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+            task = bar.add_task(description, total=total)
+            yield lambda amount: bar.advance(task, amount)
+        return
+
+    # Rich's bar needs widgets in a notebook, whereas any notebook can rewrite a line.
+    notebook, done, line = console.is_jupyter, 0, ""
+    began = shown = time.monotonic()
+
+    def advance(amount: int) -> None:
+        nonlocal done, line, shown
+        done, now = done + amount, time.monotonic()
+        if now - shown >= (NOTEBOOK_SECONDS if notebook else LOG_SECONDS):
+            line, shown = f"{description}: {done:,} of {total:,} after {now - began:,.0f} s", now
+            print(f"\r{line}" if notebook else f"{line}\n", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield advance
+    finally:
+        if notebook and line:
+            print(f"\r{' ' * len(line)}\r", end="", file=sys.stderr, flush=True)

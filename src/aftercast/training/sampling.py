@@ -110,11 +110,13 @@ class Replays:
         discount: float,
         encoding: Encoding,
         shift: int | None = None,
+        size: int | None = None,
     ):
         self.logs, self.scaling, self.discount, self.encoding = logs, scaling, discount, encoding
         sides = [min(shape[:2]) for shape in logs.schema.observation.image_shapes]
         self.shift = 0 if not sides else min(sides) // 20 if shift is None else shift
-        self.size, self.built = capacity(len(logs.observations.numbers)), dict[int, Replay]()
+        self.size = size or capacity(len(logs.observations.numbers))
+        self.built: dict[int, Replay] = {}
 
     @cached_property
     def timeline(self) -> Timeline:
