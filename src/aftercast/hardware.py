@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from aftercast.errors import InputError, import_extra
+from aftercast.errors import InputError
 from aftercast.learners.checks import require_count
 from aftercast.logs import option
 from aftercast.training import surroundings
@@ -55,7 +55,6 @@ def using(hardware: Hardware) -> Iterator[None]:
 
             stack.enter_context(surroundings.changed(mesh=mesh_of(hardware.devices)))
         if hardware.ray:
-            import_extra("ray", "ray")
             from aftercast.training.cluster import connection
 
             stack.enter_context(connection(hardware.ray))

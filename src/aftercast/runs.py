@@ -11,6 +11,7 @@ from aftercast.evaluation.result import Evaluation
 from aftercast.folders import TRAINING
 from aftercast.learners.settings import LEARNERS, Auto, Learner
 from aftercast.logs import Logs
+from aftercast.models.architecture import EncoderFactory
 from aftercast.selection.result import Candidate, Selection
 
 if TYPE_CHECKING:
@@ -68,8 +69,17 @@ def load_run(folder: Path, learner: Learner) -> Run:
         facts = training["steps"], training["seed"], training["curves"]
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder} is damaged ({error!r}). Restore it, or fit again.") from None
-    chosen = selection.chosen.learner if selection else learner
-    return Run(load_policy(folder), evaluation, learner, *facts, selection)
+    return Run(
+        load_policy(folder, encoder=_encoder(learner, selection)),
+        evaluation,
+        learner,
+        *facts,
+        selection,
+    )
+
+
+def _encoder(learner: Learner, selection: Selection | None) -> EncoderFactory | None:
+    return (selection.chosen.learner if selection else learner).encoder
 
 
 def _selection(stored: dict[str, Any], settings: Auto) -> Selection:
@@ -84,7 +94,7 @@ def _selection(stored: dict[str, Any], settings: Auto) -> Selection:
 
     candidates = tuple(candidate(*each) for each in enumerate(stored["candidates"]))
     chosen = {each.name: each for each in candidates}[stored["chosen"]]
-    return Selection(**stored | {"candidates": candidates, "chosen": chosen})
+    return Selection(candidates, chosen, stored["reason"], stored["episodes"])
 
 
 def _restored(kind: Any, value: Any) -> Any:

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from aftercast import fitting
 from aftercast.cli.flags import RoleFlags, Switch, flags_of, for_another_file
+from aftercast.cli.requirement import RequireFlag, check_verdict
 from aftercast.errors import InputError
 from aftercast.hardware import Hardware
 from aftercast.learners.settings import LEARNERS, PUBLISHED_CRR, Learner
@@ -50,6 +51,7 @@ def fit(
     overwrite: Switch = False,
     resume: Switch = False,
     tensorboard: Switch = False,
+    require: RequireFlag = None,
     hardware: Annotated[Hardware | None, flags_of("Hardware")] = None,
 ) -> None:
     """Learn a policy from logs, and say whether it is better.
@@ -84,6 +86,8 @@ def fit(
     """
     if seeds and seed:
         raise InputError("Use --seed or --seeds, not both.")
+    if require and not evaluate:
+        raise InputError("--require needs a verdict. Leave out --no-evaluate.")
     roles = roles or Roles()
     chosen = _learner(learner, asdict(settings) if settings else {}, roles)
     read = read_logs(logs, **roles.to_dict())
@@ -106,6 +110,8 @@ def fit(
         runs = [fitting.fit(read, chosen, seed=seed, **options)]
     for run in runs:
         _describe(run, fitting.seed_folder(out, run.seed) if seeds else out)
+    for evaluation in filter(None, (run.evaluation for run in runs)):
+        check_verdict(evaluation.verdict, require)
 
 
 def _describe(run: Run, folder: Path) -> None:

@@ -19,6 +19,7 @@ from aftercast.evaluation.choices import certain
 from aftercast.evaluation.crossfit import CrossFitter
 from aftercast.evaluation.evidence import NEGLIGIBLE_FUTURE, Evidence, Floats, effective_size
 from aftercast.evaluation.exact_model import exact_model
+from aftercast.evaluation.holdout import MOST_REACH, reach
 from aftercast.evaluation.intervals import Estimate
 from aftercast.evaluation.model import Model, Values
 from aftercast.evaluation.neural_model import neural_model
@@ -32,8 +33,6 @@ AMPLE_EFFECTIVE = 100
 # Shares of a network's correction, and of a continuous gain, that may remain as bias.
 LEFT_OF_CORRECTION = 0.25
 LEFT_OF_GAIN = 0.1
-# The horizon times a continuous action's parts, beyond which no bound is given.
-MOST_REACH = 150
 
 
 @dataclass
@@ -230,15 +229,11 @@ class Appraiser:
     def _allow_for_drifting_off(self, appraisal: Appraisal) -> None:
         """A continuous action that is supported at every logged state can still, step by step,
         lead to states that were never logged. The fitted Q then errs, and no residual shows it."""
-        logs = self.evidence.logs
-        steps = horizon(logs, self.evidence.discount)
-        action, parts = logs.schema.action, logs.actions
-        if action.kind == "mixed":
-            parts = np.hstack([parts[:, : len(action.low)], action.options(parts)])
-        reach = steps * np.count_nonzero(np.ptp(parts, axis=0))
-        share = max(LEFT_OF_GAIN, reach / MOST_REACH / 2)
+        logs, discount = self.evidence.logs, self.evidence.discount
+        steps, action, extent = horizon(logs, discount), logs.schema.action, reach(logs, discount)
+        share = max(LEFT_OF_GAIN, extent / MOST_REACH / 2)
         gain = abs(appraisal.estimate.value - self.logged.value)
-        if reach <= MOST_REACH:
+        if extent <= MOST_REACH:
             appraisal.allowance += share * gain
             return
         appraisal.widen(

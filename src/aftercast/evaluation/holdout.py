@@ -20,8 +20,10 @@ def reach(logs: Logs, discount: float) -> float:
     """How far small changes to a continuous action can add up. Discrete ones have no small ones."""
     if isinstance(action := logs.schema.action, DiscreteActions):
         return 0
-    parts = np.count_nonzero(np.ptp(logs.actions[:, : len(action.low)], axis=0))
-    return float(horizon(logs, discount) * (parts + len(action.sizes)))
+    parts = logs.actions
+    if action.kind == "mixed":
+        parts = np.hstack([parts[:, : len(action.low)], action.options(parts)])
+    return float(horizon(logs, discount) * np.count_nonzero(np.ptp(parts, axis=0)))
 
 
 def beyond_reach(logs: Logs, discount: float) -> bool:
@@ -56,9 +58,8 @@ def split(logs: Logs, discount: float, share: float | None) -> tuple[Logs, Logs 
             # Stretch to reach a verdict, or else spare only enough for a rough estimate.
             share = FEWEST_UNITS / count if count >= 2 * FEWEST_UNITS else 0.2
         if beyond_reach(logs, discount):
-            share = (
-                0.1  # there will be an estimate but no verdict, so the policy's need comes first
-            )
+            # There will be an estimate but no verdict, so the policy's need comes first.
+            share = 0.1
     rank = np.arange(count)
     if logs.calendar and logs.time is not None:
         began, ended = np.full(count, np.inf), np.full(count, -np.inf)

@@ -95,7 +95,7 @@ class Task(NamedTuple):
     scaling: Scaling
     discount: float
     horizon: float
-    cut_share: float = 1.0  # of rows after which the recording stopped, though the process went on
+    cut_share: float  # of rows after which the recording stopped, though the process went on
 
     @property
     def discrete(self) -> bool:

@@ -211,10 +211,10 @@ class Policy:
         supported, causes = pl.Series([None] * len(actions), dtype=pl.Boolean), Counter[str]()
         if self.coverage is not None:
             names, breaches = self._breaches(observations)
-            supported = pl.Series(~breaches.any(1))
+            supported = pl.Series(np.asarray(~breaches.any(1)))
             causes.update(dict(zip(names, breaches.sum(0).tolist(), strict=True)))
         frame = self.schema.action.frame(actions)
-        for name, values in (*record.items(), ("supported", supported)):
+        for name, values in (record | {"supported": supported}).items():
             frame = frame.with_columns(pl.Series(name + "_" * (name in frame.columns), values))
         return pl.DataFrame([*_kept(rows, keep, frame.columns), *frame]), causes
 

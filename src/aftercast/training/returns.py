@@ -104,6 +104,11 @@ def horizon(logs: Logs, discount: float) -> float:
     return 1 / (1 - discount * (1 - ending))
 
 
+def cut_share(logs: Logs) -> float:
+    """Of rows after which the recording stopped, though the process went on."""
+    return float(np.sum(~logs.terminal[logs.starts[1:] - 1]) / len(logs))
+
+
 def one_step(logs: Logs, discount: float) -> Paths:
     rows = np.arange(len(logs.terminal), dtype=np.int32)
     counted = row_weights(logs) > dither(len(rows))

@@ -27,7 +27,7 @@ from aftercast.training.loop import (
     point_of,
     train_together,
 )
-from aftercast.training.returns import horizon
+from aftercast.training.returns import cut_share, horizon
 from aftercast.training.streaming import Rotations
 from aftercast.training.units import measure, value_bounds
 
@@ -130,8 +130,11 @@ class Trainer:
         """Shards stay on this machine, and a lone task gains nothing by leaving it."""
         worthwhile = len(tasks) > 1 and len(self.shards) == 1
         if worthwhile:
-            settings = (steps, self.discount, self.usual_steps)
-            cluster.work_ahead([partial(_task, *task, *settings) for task in tasks], self.logs)
+            jobs = [
+                partial(_task, learners, seed, steps, self.discount, self.usual_steps)
+                for learners, seed in tasks
+            ]
+            cluster.work_ahead(jobs, self.logs)
         return worthwhile
 
     def _course(self, learner: Learner, steps: int | None) -> _Course:
@@ -147,7 +150,9 @@ class Trainer:
             self._data[key] = Rotations(
                 self.shards, adapt, units.scaling, self.discount, learner.encoding, learner.shift
             )
-        planned = plan(learner, Task(self.logs.schema, units.scaling, self.discount, self.horizon))
+        cut = cut_share(self.logs)
+        task = Task(self.logs.schema, units.scaling, self.discount, self.horizon, cut)
+        planned = plan(learner, task)
         ends = np.cumsum([0, *(phase.length for phase in planned.phases)])
         ends = np.ceil(ends * (steps / ends[-1] if steps else self.usual_steps) - 1e-6)
         return _Course(learner, planned, np.diff(ends).astype(int).tolist(), units, self._data[key])

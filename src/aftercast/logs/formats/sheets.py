@@ -195,9 +195,9 @@ def _gathered(
             if len(row) != width:
                 if "".join(row if len(row) < width else row[width:]).strip():
                     raise InputError(
-                        f"{_place(source, header, 0, index)}: it has {len(row)} cells and the header "
-                        f"has {width}. Complete or remove it, and put quotes around any text or "
-                        "number that contains the separator."
+                        f"{_place(source, header, 0, index)}: it has {len(row)} cells and the "
+                        f"header has {width}. Complete or remove it, and put quotes around any "
+                        "text or number that contains the separator."
                     )
                 row = (row + [""] * width)[:width]
             yield row

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aftercast.errors import InputError
+from aftercast.errors import InputError, import_extra
 from aftercast.logs import printable
 from aftercast.logs.writing import whole_or_not_at_all
 
@@ -16,11 +16,8 @@ def export(policy: "Policy", path: str | os.PathLike[str]) -> None:
     path = Path(path).expanduser()
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{printable(path)}: end the name in .onnx.")
-    try:
-        import onnx  # noqa: F401
-        import onnxruntime  # noqa: F401
-    except ImportError:
-        raise InputError('This needs the extra `onnx`: pip install ".[onnx]" in a clone.') from None
+    import_extra("onnx", "onnx")
+    import_extra("onnxruntime", "onnx")
     from aftercast.policy.export.checking import check
     from aftercast.policy.export.model import model_of
 

@@ -104,7 +104,7 @@ def _observations(policy: "Policy", count: int, rng: np.random.Generator) -> Obs
         scores[: len(keys)] = numbers
     numbers = (scaling.number_center + scaling.number_scale * scores).clip(-1e14, 1e14)
     images = tuple(rng.integers(256, size=(count, *s), dtype=np.uint8) for s in schema.image_shapes)
-    return Observations(numbers.astype(np.float32), codes, allowed, images)
+    return Observations(numbers.astype(np.float32), codes.astype(np.int32), allowed, images)
 
 
 def _both(

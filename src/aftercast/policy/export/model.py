@@ -111,7 +111,7 @@ def _unpacked(state: Array, like: Inputs) -> Inputs:
     blanks, structure = jax.tree.flatten(like)
     parts = jnp.split(state, np.cumsum([math.prod(x.shape) for x in blanks])[:-1], 1)
     shaped = (part.reshape(x.shape).astype(x.dtype) for part, x in zip(parts, blanks, strict=True))
-    past: Inputs = structure.unflatten(shaped)
+    past: Inputs = jax.tree.unflatten(structure, shaped)
     return past
 
 

@@ -43,7 +43,7 @@ def rearranged(graph: Graph, x: Operand, move: Callable[[NDArray[Any]], Any]) ->
 def joined(graph: Graph, parts: Sequence[Operand], axis: int) -> Operand:
     parts = [part for part in parts if part.shape[axis]]
     if not any(isinstance(part, Value) for part in parts):
-        return np.concatenate(parts, axis)  # type: ignore[arg-type,no-any-return]
+        return np.concatenate(parts, axis)  # type: ignore[arg-type]
     if len(parts) == 1:
         return parts[0]
     shape, dtype = [*parts[0].shape], next(x.dtype for x in parts if isinstance(x, Value))
@@ -333,10 +333,16 @@ def _unequal(call: Call, left: Operand, right: Operand) -> Value:
     return _then("Not", "Equal", call, left, right)
 
 
+_NAMED_ALIKE = "abs acos asin asinh atan atanh ceil cos cosh erf exp floor log neg pow sign sin"
 _PLAIN = {
-    **{name: name.capitalize() for name in ["abs", "acos", "asin", "asinh", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp", "floor", "log", "neg", "pow", "sign", "sin", "sinh", "sqrt", "tan", "tanh"]},
-    "logistic": "Sigmoid", "eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual",
-}  # fmt: skip
+    **{name: name.capitalize() for name in f"{_NAMED_ALIKE} sinh sqrt tan tanh".split()},
+    "logistic": "Sigmoid",
+    "eq": "Equal",
+    "lt": "Less",
+    "le": "LessOrEqual",
+    "gt": "Greater",
+    "ge": "GreaterOrEqual",
+}
 _REDUCTIONS = {"sum": "Sum", "prod": "Prod", "max": "Max", "or": "Max", "min": "Min", "and": "Min"}
 
 RULES: dict[str, Callable[..., Any]] = {

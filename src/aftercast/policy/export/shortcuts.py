@@ -62,7 +62,8 @@ class Shortcuts:
 
     def _unit_norm(self, call: Call, x: Operand, factor: Operand) -> Value:
         """x / sqrt(mean(x²) + ε), spelled in the way that onnxruntime fuses."""
-        mean, epsilon = self._made(*self._made(factor, "rsqrt", factor.shape), "add", factor.shape)
+        (variance,) = self._made(factor, "rsqrt", factor.shape)
+        mean, epsilon = self._made(variance, "add", factor.shape)
         total, count = self._made(mean, "div", factor.shape)
         squares, axis = self._summed(total)
         _expect(all(_same(x, each) for each in self._made(squares, "mul", call.shape)))
@@ -77,7 +78,7 @@ class Shortcuts:
         _expect(isinstance(x, Value) and x.shape == call.shape)
         return call.result(self._graph.node("Clip", x.name, _scalar(low), _scalar(high)), x.stored)
 
-    def _second_clip(self, call: Call, high: Operand, floored: Operand) -> Value:
+    def _second_clip(self, call: Call, high: Any, floored: Operand) -> Value:
         """Bounds before a change of units move into those after it."""
         low, shifted = self._made(floored, "max", call.shape)
         stretched, shift = self._made(shifted, "add", call.shape)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -25,7 +26,9 @@ def trace(graph: Graph, function: Callable[..., Any], *arguments: Any) -> Any:
     values, structure = jax.tree.flatten(arguments)
     narrow = jax.dtypes.canonicalize_dtype
     examples = [jax.ShapeDtypeStruct((1, *each.shape), narrow(each.dtype)) for each in values]
-    jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*structure.unflatten(examples))
+    jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(
+        *jax.tree.unflatten(structure, examples)
+    )
     rows = [graph.cast(each, carrier(each.dtype)).reshape((1, *each.shape)) for each in values]
     results = []
     for each in _Tracer(graph).follow(jaxpr, rows):
@@ -33,7 +36,7 @@ def trace(graph: Graph, function: Callable[..., Any], *arguments: Any) -> Any:
             each = each.astype(carrier(each.dtype))
             each = Value(graph.tensor(each), each.shape, each.shape, each.dtype)
         results.append(each.reshape(each.shape[1:]))
-    return jax.tree.structure(shapes).unflatten(results)
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
 class _Tracer:
@@ -92,8 +95,7 @@ class _Tracer:
         state, steps = operands[fixed : fixed + carried], []
         for step in range(length)[:: -1 if reverse else 1]:
             now = [
-                rearranged(self._graph, x, lambda all, i=step: all[i])
-                for x in operands[fixed + carried :]
+                rearranged(self._graph, x, itemgetter(step)) for x in operands[fixed + carried :]
             ]
             results = self.follow(jaxpr, [*operands[:fixed], *state, *now])
             state = results[:carried]
