@@ -1,6 +1,6 @@
 """How long one decision takes, with default networks and 17 observed numbers.
 
-    taskset -c 0 python benchmarks/acting.py [--peer PYTHON_WITH_D3RLPY]
+    taskset -c 0 python benchmarks/acting.py [--peer-python PYTHON_WITH_D3RLPY]
 
 Weights do not affect the time, so each policy is trained for only a few steps.
 """
@@ -77,7 +77,7 @@ def theirs(kind):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", help="A Python that has d3rlpy.")
+    parser.add_argument("--peer-python", help="A Python that has d3rlpy.")
     parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.as_peer:
@@ -86,7 +86,7 @@ if __name__ == "__main__":
         )
     for kind in KINDS:
         (theirs if arguments.as_peer else ours)(kind)
-    if arguments.peer:
-        subprocess.run([arguments.peer, __file__, "--as-peer"], check=True)
+    if arguments.peer_python:
+        subprocess.run([arguments.peer_python, __file__, "--as-peer"], check=True)
     if not arguments.as_peer:
         print(f"\nLoad average: {os.getloadavg()[0]:.1f}")

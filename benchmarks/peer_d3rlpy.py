@@ -38,6 +38,11 @@ def update_rate(path: str, learner: str, threads: int, seconds: float, gpu: bool
     single = {"encoder_factory": network, "batch_size": 256}
     twins = {"actor_encoder_factory": network, "critic_encoder_factory": network}
     twins |= {"batch_size": 256, "n_critics": 2}
+    pixels = {"encoder_factory": d3rlpy.models.PixelEncoderFactory(feature_size=64)}
+    pixels |= {
+        "batch_size": 32,
+        "observation_scaler": d3rlpy.preprocessing.PixelObservationScaler(),
+    }
     config = {
         "BC": algos.BCConfig(**single, policy_type="stochastic"),
         "CRR": algos.CRRConfig(**twins, n_action_samples=4),
@@ -46,6 +51,8 @@ def update_rate(path: str, learner: str, threads: int, seconds: float, gpu: bool
         # Its penalty and temperature are fixed, as ours are.
         "CQL": algos.CQLConfig(**twins, alpha_learning_rate=0, temp_learning_rate=0),
         "Discrete CQL": algos.DiscreteCQLConfig(**single),
+        "Discrete BC, pixels": algos.DiscreteBCConfig(**pixels),
+        "Discrete CQL, pixels": algos.DiscreteCQLConfig(**pixels),
     }[learner]
     algorithm = config.create(device(gpu))
     algorithm.build_with_dataset(dataset(path))

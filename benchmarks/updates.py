@@ -4,20 +4,25 @@
 
 Networks are plain 2×256 and batches 256, with 17 features and 6 continuous or 8 discrete actions.
 Critics are twins, but for discrete CQL. CRR has four baseline draws, and CQL ten from each of three
-proposals. Start-up and compiling are excluded, and the libraries take turns.
+proposals. Pixels are 84×84×4, through the convolutions of Mnih et al. (2015), in batches of 32.
+Start-up and compiling are excluded, and the libraries take turns.
 """
 
 import argparse
 import json
+import math
+import re
 import subprocess
 import tempfile
 import time
+import timeit
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
@@ -25,10 +30,14 @@ from calibration import print_table
 from worlds import random_arrays
 
 import aftercast as ac
+from aftercast.training import loop
+from aftercast.training.runtime import training_precision
 
-FEW_STEPS, PEER_THREADS = 10, (1, 2)
+PEER_THREADS = (1, 2)
 SHARED = {"hidden": (256, 256), "network": "plain", "batch_size": 256, "components": 1}
 CONSERVATIVE = SHARED | {"n_step": 1, "penalty": 5, "warm_start": 0, "draws": 10}
+PIXELS = {"convolutions": ((32, 8, 4), (64, 4, 2), (64, 3, 1)), "hidden": (64,), "shift": 0}
+PIXELS |= {"batch_size": 32}
 LEARNERS = {
     "BC": ac.BC(**SHARED),
     "CRR": ac.CRR(**SHARED, critics=2, baseline_draws=4, n_step=1),
@@ -36,6 +45,11 @@ LEARNERS = {
     "ReBRAC": ac.ReBRAC(**SHARED, n_step=1, penalty=0.01),
     "CQL": ac.CQL(**CONSERVATIVE),
     "Discrete CQL": ac.CQL(**CONSERVATIVE, critics=1),
+    "Discrete BC, pixels": ac.BC(**SHARED | PIXELS),
+    "Discrete CQL, pixels": ac.CQL(**CONSERVATIVE | PIXELS, critics=1),
+    # d3rlpy has nothing like these.
+    "CRR, defaults": ac.CRR(),
+    "CRR, defaults, history=8": ac.CRR(history=8),
 }
 
 
@@ -64,24 +78,51 @@ def peer(python: str | None) -> Iterator[Callable[..., Any] | None]:
         yield ask
 
 
-def own_rate(logs: ac.Logs, learner: str, steps: int) -> float:
-    """From the difference of two fits, in which everything but the updates cancels."""
+def compiled(logs: ac.Logs, learner: str) -> tuple[Callable[[int], float], float]:
+    """A function that times so many updates of the learner's loop; and one update's operations."""
+    with mock.patch.object(loop, "advance", wraps=loop.advance) as spy:
+        ac.fit(logs, LEARNERS[learner], steps=2, evaluate=False)
+    *arguments, _, batch_size, mesh = spy.call_args.args
 
-    def seconds(count: int) -> float:
+    def seconds(steps: int) -> float:
         began = time.perf_counter()
-        ac.fit(logs, LEARNERS[learner], steps=count, evaluate=False)
+        with jax.default_matmul_precision(training_precision()):
+            jax.block_until_ready(loop.advance(*arguments, (0, steps), batch_size, mesh))
         return time.perf_counter() - began
 
-    overhead = min(seconds(FEW_STEPS) for _ in range(2))
-    return steps / (seconds(FEW_STEPS + steps) - overhead)
+    with jax.default_matmul_precision(training_precision()):
+        program = loop.advance.lower(*spy.call_args.args).compile().as_text()
+    return seconds, product_operations(program)
 
 
-def steps_lasting(logs: ac.Logs, learner: str, seconds: float) -> int:
-    """Also compiles the learner."""
-    steps = 50
-    while not 0 < (rate := own_rate(logs, learner, steps)) < steps * 5:  # too brief to time
-        steps *= 4
-    return round(rate * seconds)
+def product_operations(program: str) -> float:
+    """In the matrix products of XLA's compiled text. Where updates alternate, each counts half."""
+    shapes = dict(re.findall(r"(%\S+) = \w+\[([\d,]+)\]", program))
+    products = re.findall(r"(%\S+) = \S+ dot\((%[^,]+),.*lhs_contracting_dims=\{(\d)\}", program)
+    total = sum(
+        2 * math.prod(map(int, [*shapes[result].split(","), shapes[left].split(",")[int(axis)]]))
+        for result, left, axis in products
+    )
+    return total / (2 if " conditional(" in program else 1)
+
+
+def peak_operations() -> float:
+    """A second, in a large matrix product."""
+    matrix = jax.device_put(np.ones((2048, 2048), np.float32))
+    with jax.default_matmul_precision(training_precision()):
+        product = jax.jit(jax.numpy.dot)
+        times = timeit.repeat(lambda: product(matrix, matrix).block_until_ready(), number=1)
+    return 2 * 2048**3 / min(times)
+
+
+def data_for(learner: str) -> tuple[str, dict[str, Any]]:
+    rng, pixels = np.random.default_rng(0), "pixels" in learner
+    arrays = random_arrays(rows := 3000 if pixels else 100_000)
+    if pixels:
+        arrays["observations"] = rng.integers(256, size=(rows, 4, 84, 84), dtype=np.uint8)
+    if "Discrete" in learner:
+        arrays["actions"] = rng.integers(8, size=rows)
+    return f"{pixels}-{'Discrete' in learner}", arrays
 
 
 def main() -> None:
@@ -91,20 +132,17 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=2.5, help="of each measurement")
     args = parser.parse_args()
-    continuous, device = random_arrays(100_000), jax.devices()[0]
-    discrete = continuous | {"actions": np.random.default_rng(0).integers(8, size=100_000)}
+    device, peak = jax.devices()[0], peak_operations()
     rows, versions = [], {f"Aftercast on {device.device_kind}": None}
     with peer(args.peer_python) as ask:
         for learner in args.learners:
-            kind, arrays = (
-                ("discrete", discrete) if "Discrete" in learner else ("continuous", continuous)
-            )
-            logs = ac.read_logs(arrays)
-            steps, own, theirs = steps_lasting(logs, learner, args.seconds), [], defaultdict(list)
+            kind, arrays = data_for(learner)
+            seconds, operations = compiled(ac.read_logs(arrays), learner)
+            steps, own, theirs = round(args.seconds * 10 / seconds(10)), [], defaultdict(list)
             options = {"learner": learner, "seconds": args.seconds, "gpu": device.platform != "cpu"}
             for _ in range(args.repeats):
-                own.append(own_rate(logs, learner, steps))
-                for threads in PEER_THREADS if ask else ():
+                own.append(steps / seconds(steps))
+                for threads in PEER_THREADS if ask and "defaults" not in learner else ():
                     answer = ask("update_rate", kind, arrays, threads=threads, **options)
                     theirs[threads].append(answer["rate"])
                     versions[answer["peer"]] = None
@@ -117,7 +155,11 @@ def main() -> None:
                 row["Ratio to the better"] = (
                     f"{median(own) / max(map(median, theirs.values())):.1f}×"
                 )
+            if device.platform == "cpu" and "history" not in learner:  # whose steps are a loop
+                row["GFLOP"] = f"{operations / 1e9:.2f}"
+                row["Share of peak"] = f"{operations * median(own) / peak:.0%}"
             rows.append(row)
+    print(f"Matrix products peak at {peak / 1e9:,.0f} GFLOP/s.")
     print(f"Updates a second, median (range) of {args.repeats}. {'; '.join(versions)}.\n")
     print_table(rows)
 

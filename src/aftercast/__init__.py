@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from aftercast.policy.acting import Policy as Policy
     from aftercast.policy.storage import load_policy as load_policy
     from aftercast.runs import Run as Run
+    from aftercast.stores import Store as Store
+    from aftercast.stores import convert as convert
 
 # Each name is imported on first use, so that commands pay only for what they need.
 _HOMES = {
@@ -39,6 +41,8 @@ _HOMES = {
     "Logs": "logs",
     "Policy": "policy.acting",
     "Run": "runs",
+    "Store": "stores",
+    "convert": "stores",
     "evaluate": "evaluation.judging",
     "fit": "fitting",
     "fit_seeds": "fitting",

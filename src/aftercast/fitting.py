@@ -16,6 +16,7 @@ from aftercast.logs import Logs
 from aftercast.portions import Portions, portions
 from aftercast.runs import Run
 from aftercast.selection.result import Selection
+from aftercast.stores import Store
 from aftercast.training import surroundings
 from aftercast.training.surroundings import Record
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def fit(
-    logs: Logs,
+    logs: Logs | Store,
     learner: Learner | None = None,
     *,
     steps: int | None = None,
@@ -53,7 +54,7 @@ def fit(
 
 
 def fit_seeds(
-    logs: Logs,
+    logs: Logs | Store,
     learner: Learner | None = None,
     *,
     seeds: Iterable[int],

@@ -10,12 +10,15 @@ from aftercast.errors import InputError
 from aftercast.learners.checks import require_count, require_seed
 from aftercast.learners.settings import RCE, Auto, CLearning, Learner
 from aftercast.logs import Logs, Observations, option
+from aftercast.stores import Store
 from aftercast.training.returns import require_discount, require_futures, require_returns
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     logs: Logs
+    """Of a store, its sample."""
+    store: Store | None
     learner: Learner
     steps: int | None
     discount: float
@@ -26,7 +29,7 @@ class Job:
     @classmethod
     def of(
         cls,
-        logs: Logs,
+        logs: Logs | Store,
         learner: Learner | None,
         steps: int | None,
         discount: float,
@@ -35,6 +38,7 @@ class Job:
         holdout: float | None,
     ) -> Self:
         learner = Auto() if learner is None else learner
+        store, logs = (logs, logs.sample) if isinstance(logs, Store) else (None, logs)
         if not isinstance(logs, Logs):
             raise InputError(
                 f"fit takes the result of read_logs(...), not a {type(logs).__name__}."
@@ -43,14 +47,17 @@ class Job:
             raise InputError(f"The learner must be one like CRR() or BC(), not {learner!r}.")
         steps = None if steps is None else require_count("steps", steps)
         require_discount(discount)
-        job = cls(logs, learner, steps, float(discount), _distinct(seeds), bool(evaluate), holdout)
+        seeds = _distinct(seeds)
+        job = cls(logs, store, learner, steps, float(discount), seeds, bool(evaluate), holdout)
         if (evaluate and job.by_rewards) or learner.needs_rewards:
             remedy = f" To only imitate, use BC with {option('evaluate', False)}."
-            require_returns(logs, discount, remedy)
+            require_returns(logs, discount, remedy, store and store.summary()["timeouts"])
         if isinstance(learner, CLearning | RCE):
             require_futures(logs, discount)
         if holdout is not None and not evaluate:
             raise InputError("holdout has no use without an evaluation. Leave it unset.")
+        if holdout is not None and store and len(store.shards) > 1:
+            raise InputError("A store holds out its last shard. Leave holdout unset.")
         return job
 
     @property
@@ -67,7 +74,9 @@ class Job:
         if isinstance(self.learner, RCE):
             learner["examples"] = digest(*_arrays(logs.schema.encode(self.learner.examples)))
         return {
-            "logs": digest(logs.schema.to_dict(), _content(logs)),
+            "logs": digest(
+                logs.schema.to_dict(), self.store.digest if self.store else _content(logs)
+            ),
             "roles": logs.roles.to_dict(),
             "learner": learner,
             "steps": self.steps,

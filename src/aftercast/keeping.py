@@ -51,7 +51,7 @@ class Keeper:
     def publish(self, runs: list[Run]) -> None:
         for held, run in zip(self.claims, runs, strict=False):
             metrics = {name: _read(held.live / name) for name in (METRICS, EVENTS)}
-            files = run_files(run, self.job.logs, self.job.identity)
+            files = run_files(run, self.job)
             publish(held.folder, files | {name: text for name, text in metrics.items() if text})
 
     def load(self) -> list[Run]:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
 from aftercast.errors import InputError
 from aftercast.evaluation.result import Evaluation
 from aftercast.folders import TRAINING
+from aftercast.jobs import Job
 from aftercast.learners.settings import LEARNERS, Auto, Learner
-from aftercast.logs import Logs
 from aftercast.models.architecture import EncoderFactory
 from aftercast.selection.result import Candidate, Selection
 
@@ -33,17 +33,17 @@ class Run:
     """What `Auto` tried and chose."""
 
 
-def run_files(run: Run, logs: Logs, identity: dict[str, Any]) -> dict[str, bytes]:
+def run_files(run: Run, job: Job) -> dict[str, bytes]:
     from aftercast.policy.storage import policy_files
 
     training = {
         "learner": run.learner.to_dict(),
         "steps": run.steps,
         "seed": run.seed,
-        "logs": logs.summary(),
+        "logs": (summary := (job.store or job.logs).summary()),
         "curves": run.curves,
         "selection": run.selection and run.selection.to_dict(),
-        "fit": identity,
+        "fit": job.identity,
     }
     documents = {TRAINING: json.dumps(training)}
     if run.evaluation is not None:
@@ -51,7 +51,7 @@ def run_files(run: Run, logs: Logs, identity: dict[str, Any]) -> dict[str, bytes
 
         documents[EVALUATION] = json.dumps(run.evaluation.to_dict(), indent=1)
         documents["report.html"] = render(
-            run.evaluation, logs, run.learner, run.curves, run.selection
+            run.evaluation, job.logs, run.learner, run.curves, run.selection, summary
         )
     return policy_files(run.policy) | {name: text.encode() for name, text in documents.items()}
 

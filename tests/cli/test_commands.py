@@ -47,7 +47,8 @@ def test_fit_act_and_evaluate(command, tmp_path):
     (tmp_path / "logs.csv").unlink()
     (tmp_path / "rows.csv").write_text("Site;X\nnorth;-1,5\neast;2\n")
     in_new_process("from aftercast.cli import main; main('act run rows.csv --out a.csv'.split())")
-    assert (tmp_path / "a.csv").read_text() == "action\ndown\n'=up\n"
+    written = (tmp_path / "a.csv").read_text()
+    assert written == "action,propensity,supported\ndown,1.0,true\n'=up,1.0,false\n"
     assert "Choose another" in command("act run rows.csv --out rows.csv", status=2)
     (tmp_path / "rows.csv").write_text("site,x\nnorth,1\nnorth,\n")
     assert re.search(r"rows\.csv.*row 2.*'x'", command("act run rows.csv --out a.csv", status=2))
@@ -65,7 +66,7 @@ def test_a_trials_propensity_is_not_lent_to_other_logs(command):
     ("options", "message"),
     [
         (ROLES, r"logs\.csv.*row 7.*'action'"),
-        (f"{ROLES} --learner dqn", "Choose from bc, crr"),
+        (f"{ROLES} --learner dqn", "Choose from auto, bc, crr"),
         (f"{ROLES} --learner bc --temperature 1", "--temperature does not apply"),
         (f"{ROLES} --steps many", "many"),
     ],

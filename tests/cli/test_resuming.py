@@ -17,6 +17,12 @@ from aftercast.cli import main
 from aftercast.training import loop
 
 QUICK = "--learner crr --hidden 8 --steps 60 --no-evaluate"
+# Background jobs inherit a deaf ear.
+HEEDING_CTRL_C = """
+import signal, aftercast.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+raise SystemExit(aftercast.cli.main())
+"""
 WHOLE = "--candidates onestep crr --hidden 8 --steps 40"
 
 
@@ -67,14 +73,14 @@ def test_kills_throughout_auto_training_and_evaluation_change_nothing(tmp_path, 
     monkeypatch.setattr(os, "replace", lambda *paths: renames.append(paths) or replace(*paths))
     assert main(words(WHOLE, "unbroken")) == 0
     # Each death leaves a file half done: the claim, checkpoints, and at last the run's own.
-    stride, rest = divmod(sum(".unfinished" in str(to) for _, to in renames) - 6, 5)
-    moments = [0, *[stride] * 5, rest + 9]
+    stride = (sum(".unfinished" in str(to) for _, to in renames) - 6) // 6
     run, stages = tmp_path / "run", set()
     command = words(f"{WHOLE} --resume", run)
-    for moment in moments:
+    for moment in 0, *[stride] * 5:
         assert victims.killed(victims.command, command, run, moment)
         stages.add(len(list(run.glob(".unfinished/*.safetensors"))))
-    assert len(stages) >= 6
+    assert len(stages) >= 5
+    assert victims.killed(victims.command, command, run / "policy.json", 0)
     assert (run / "training.json").exists()
     assert not (run / "policy.json").exists()
     assert main(command) == 0
@@ -106,8 +112,8 @@ def test_a_finished_run_is_returned_untouched(chunks, tmp_path):
 
 
 def test_ctrl_c_exits_cleanly_with_the_remedy(tmp_path):
-    line = [sys.executable, "-m", "aftercast", *words(QUICK.replace("60", "100000000"))]
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as child:
+    line = [sys.executable, "-c", HEEDING_CTRL_C, *words(QUICK.replace("60", "100000000"))]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as child:
         try:
             while not any(tmp_path.glob("run/.unfinished/*.safetensors")):
                 with pytest.raises(subprocess.TimeoutExpired):
@@ -124,11 +130,6 @@ def test_ctrl_c_exits_cleanly_with_the_remedy(tmp_path):
     assert "Traceback" not in said
     with pytest.raises(ac.InputError, match="steps was 100000000, and is now 60"):
         fit(resume=True)
-
-
-def heed_ctrl_c():
-    """Background jobs inherit a deaf ear."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def test_a_disk_that_fills_at_any_write_loses_neither_run(tmp_path, monkeypatch, capsys):
@@ -189,7 +190,7 @@ def test_logs_may_move_but_not_change(unfinished, capsys):
         ("fit.json", lambda text: text.replace(b'"version": "', b'"version": "9'), "that version"),
         ("fit.json", lambda text: text[:-9], "damaged"),
         ("*.safetensors", lambda data: data[:-9], "damaged"),
-        ("*.safetensors", lambda data: data[:-3000] + bytes(8) + data[-2992:], "checksum"),
+        ("*.safetensors", lambda data: data[:-1500] + b"damaged!" + data[-1492:], "checksum"),
     ],
 )
 def test_damaged_or_foreign_checkpoints_are_refused(unfinished, chunks, pattern, damage, message):

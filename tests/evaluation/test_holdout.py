@@ -41,7 +41,7 @@ def test_one_long_run_is_held_out_in_blocks_from_all_over():
     training, held = split(logs, 0.9, None)
     assert np.diff(held.starts).min() >= 19
     assert np.histogram(held.time, 4, (0, 4000))[0] == pytest.approx([400] * 4, abs=40)
-    assert trained_rows(logs, fingerprints(training)).sum() == len(training)
+    assert trained_rows(logs, fingerprints([training])).sum() == len(training)
 
 
 def short_episodes(count):
@@ -50,8 +50,8 @@ def short_episodes(count):
 
 def test_fresh_episodes_that_coincide_by_chance_all_count():
     training, held = split(read_played(short_episodes(500)), 0.99, None)
-    trained, fresh = fingerprints(training), read_played(short_episodes(501))
-    assert {*map(tuple, trained)} & {*map(tuple, fingerprints(fresh))}
+    trained, fresh = fingerprints([training]), read_played(short_episodes(501))
+    assert {*map(tuple, trained)} & {*map(tuple, fingerprints([fresh]))}
     assert not trained_rows(fresh, trained).any()
     seen = trained_rows(read_played(short_episodes(500)), trained)
     assert (~seen).sum() == len(held)
@@ -71,28 +71,28 @@ def test_training_episodes_are_recognised_in_a_later_export(export):
     frame = short_episodes(500)
     training, _ = split(read_played(frame), 0.99, None)
     later = read_played(export(frame))
-    seen = trained_rows(later, fingerprints(training))[later.starts[:-1]]
+    seen = trained_rows(later, fingerprints([training]))[later.starts[:-1]]
     assert set(later.episode_keys[seen]) == set(training.episode_keys)
 
 
 def test_rows_without_ids_are_recognised_in_any_order():
     old = bandit(500)
     mixed = pl.concat([old, bandit(300, 1)]).sample(fraction=1, shuffle=True, seed=0)
-    seen = trained_rows(one_step(mixed), fingerprints(one_step(old)))
+    seen = trained_rows(one_step(mixed), fingerprints([one_step(old)]))
     assert np.array_equal(seen, mixed["x"].is_in(old["x"].implode()).to_numpy())
 
 
 def test_an_export_that_rounds_numbers_is_recognised():
     old = doses(500)
     rounded = old.with_columns(pl.col("x", "action", "reward").round(5))
-    assert trained_rows(one_step(rounded), fingerprints(one_step(old))).all()
+    assert trained_rows(one_step(rounded), fingerprints([one_step(old)])).all()
 
 
 def test_a_sorted_file_of_few_distinct_rows_keeps_only_its_held_out_part():
     frame = bandit(3000).with_columns(pl.col("x").round().clip(-2, 2), pl.col("reward") > 0.5)
     training, held = split(one_step(frame), 0.99, None)
     again = one_step(frame.sort("x", "reward"))
-    left = again.take(~trained_rows(again, fingerprints(training, held)))
+    left = again.take(~trained_rows(again, fingerprints([training], held)))
     assert left.summary() == held.summary()
 
 
@@ -102,7 +102,7 @@ def test_the_same_customers_next_month_are_fresh_evidence():
         frame = bandit(2000).with_columns(action=rng.random(2000) < 0.2, episode=np.arange(2000))
         return one_step(frame.with_columns(reward=rng.random(2000) < 0.1))
 
-    assert not trained_rows(month(2), fingerprints(month(1))).any()
+    assert not trained_rows(month(2), fingerprints([month(1)])).any()
 
 
 def test_groups_that_span_the_calendar_are_not_split_by_who_joined_last():
@@ -121,7 +121,7 @@ def test_a_policy_cannot_be_judged_on_its_own_training_logs():
 
 def test_the_stored_recipe_never_changes():
     logs = {"episode": ["a", "a"], "obs": [0.5, -0.0], "action": [0, 1], "reward": [1.0, 2.0]}
-    assert fingerprints(ac.read_logs(logs, ends="terminal")).tolist() == [
+    assert fingerprints([ac.read_logs(logs, ends="terminal")]).tolist() == [
         [
             4192132519135618423,
             3132576484529424025,

@@ -100,7 +100,7 @@ def test_minari_by_id_and_by_folder(tmp_path, monkeypatch, assert_same, refusal,
     assert "minari download toy/run-v0" in refusal("toy/run-v0")
 
     monkeypatch.setitem(sys.modules, "minari.dataset.minari_storage", None)
-    assert "aftercast[minari]" in refusal("toy/walk-v0")
+    assert ".[minari]" in refusal("toy/walk-v0")
     (tmp_path / "toy/walk-v0/data/metadata.json").write_text('{"env_spec": "{}"}')
     assert "lacks the observation or action space" in refusal("toy/walk-v0")
 

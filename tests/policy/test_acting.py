@@ -68,7 +68,7 @@ def test_an_unknown_past_is_refused(remembering, visits, monkeypatch):
             remembering.act(rows)
     with pytest.raises(ac.InputError, match="one row at a time"):
         remembering.start().act(visits[:2])
-    with pytest.raises(ac.InputError, match=r"row 5 .*Sort the rows"):
+    with pytest.raises(ac.InputError, match=r"row 6 .*Sort the rows"):
         streamed(remembering, visits[[0, 1, 4, 5, 2, 3]], 4)
     monkeypatch.setattr(pasts, "MOST_HELD_ROWS", 4)
     assert streamed(remembering, visits, 7)["rate"].to_numpy() == pytest.approx(

@@ -58,8 +58,6 @@ def test_fresh_rows_of_the_same_kind_are_covered(episodes, length):
         (pl.col("visits") / 60, 0.98),
         (pl.col("constant") * 2, 1),
         (pl.lit("west").alias("site"), 1),
-        # Each number is ordinary, but tall people were never light.
-        (140 - pl.col("weight").alias("weight"), 0.4),
     ],
     ids=str,
 )
@@ -68,6 +66,14 @@ def test_changed_units_and_new_situations_are_not(change, least):
         change.alias((change.meta.root_names() or ["site"])[0])
     )
     assert judge(patients(5000, 1, 0))(changed) >= least
+
+
+def test_ordinary_numbers_that_never_went_together_are_not():
+    outside, tall_and_light = judge(patients(5000, 1, 0)), {"height": 185.0, "weight": 55.0}
+    rows = patients(500, 1, 1)
+    assert outside(rows.with_columns(**tall_and_light)) == 1
+    for height in 155.0, 185.0:
+        assert outside(rows.with_columns(height=height, weight=height - 100)) < 0.02
 
 
 def test_a_darker_image_is_not(untrained, visits):

@@ -13,7 +13,7 @@ RELEASED = Path(__file__).parent / "released"
 
 
 def fit(out, **options):
-    return ac.fit(one_step(bandit(200)), steps=20, evaluate=False, out=out, **options)
+    return ac.fit(one_step(bandit(200)), ac.CRR(), steps=20, evaluate=False, out=out, **options)
 
 
 def contents(folder):

@@ -7,7 +7,8 @@ from matplotlib.image import imread
 from aftercast import studies
 from aftercast.cli.reproduce import reproduce
 from aftercast.errors import InputError
-from aftercast.studies import equivalence, trap
+from aftercast.simulators import gym
+from aftercast.studies import control, equivalence, trap
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +81,9 @@ def test_results_go_to_standard_output_and_follow_the_seed(folder, tmp_path, cap
 @pytest.mark.parametrize(
     ("figure", "seed", "message"),
     [
-        ("6", 0, "not available"),
-        ("7", 0, "not available"),
-        ("x", 0, "2, 3, 4, 5, 8, 9, all"),
-        ("2", -1, "--seed"),
+        ("6", 0, "need --logs"),
+        ("x", 0, "2, 3, 4, 5, 6, 7, 8, 9, all"),
+        ("2", -1, "seed"),
     ],
 )
 def test_bad_arguments_are_refused(tmp_path, figure, seed, message):
@@ -95,3 +95,23 @@ def test_a_file_in_place_of_the_folder_is_refused(tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(InputError, match="Cannot write"):
         reproduce("3", out=tmp_path / "taken")
+
+
+def test_figures_6_and_7_set_the_critic_beside_real_returns(tmp_path, monkeypatch):
+    monkeypatch.setattr(control, "POINTS", 2)
+    monkeypatch.setattr(control, "EPISODES", 2)
+    logs = str(tmp_path / "swings.parquet")
+    gym.play("Pendulum-v1", None, 10, 0, sample=True).write_parquet(logs)
+    for env, message in ((), "Add --env"), (("CartPole-v1",), "does not fit"):
+        with pytest.raises(InputError, match=message):
+            reproduce("6", out=tmp_path, logs=(logs,), env=env)
+    reproduce("7", out=tmp_path, logs=(logs,), env=("Pendulum-v1",), steps=200)
+    for figure in 6, 7:
+        assert imread(tmp_path / f"figure-{figure}.png").std() > 0.05
+    for (run,) in read(tmp_path, 6)["logs"][0]["learners"].values():
+        assert run["improving_from"] in run["steps"]
+        assert run["steps"][-1] == 200
+        # A pendulum that is swung at random loses about 6 a step, with torques from -2 to 2.
+        assert run["predicted"][0] == pytest.approx(-600, rel=0.4)
+        assert run["actual"][0] == pytest.approx(-550, rel=0.5)
+        assert run["error"][0] == pytest.approx(4 / 3, rel=0.15)

@@ -9,9 +9,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import aftercast
-from aftercast.cli.flags import JsonFlag, RoleFlags, for_another_file
+from aftercast.cli.flags import JsonFlag, RoleFlags, for_another_file, open_logs
 from aftercast.cli.requirement import RequireFlag, check_verdict
-from aftercast.logs import read_logs
+from aftercast.errors import InputError
+from aftercast.logs import Logs, Roles, read_logs
+from aftercast.stores.store import is_store
 
 _OTHER_TRIAL = (
     "Note: the run's propensity was a number that described its own trial, so it is not used here. "
@@ -38,7 +40,7 @@ def evaluate(
     run
         A folder that fit wrote.
     logs
-        A file, a folder, a glob or a Minari id. Episodes that trained the policy are left out.
+        A file, a folder, a glob, a Minari id or a store. Episodes that trained are left out.
     without
         Remembered roles that these logs lack, such as propensity.
     baseline
@@ -47,16 +49,12 @@ def evaluate(
         By default, the run's.
     """
     policy = aftercast.load_policy(run)
-    options = for_another_file(policy.roles, roles).to_dict()
-    for role in without:
-        options.pop(role.replace("-", "_"), None)
-    read = read_logs(logs, **options)
-    remembered = roles is None or roles.propensity is None
-    if remembered and read.propensity is not None and not isinstance(read.roles.propensity, str):
-        fitted_on = json.loads((run / "training.json").read_bytes())["logs"]
-        if read.summary() != fitted_on:
-            print(_OTHER_TRIAL, file=sys.stderr)
-            read = replace(read, propensity=None)
+    if is_store(logs):
+        if without:
+            raise InputError("A store keeps the roles that it was converted with. Drop --without.")
+        read = open_logs(logs, roles)
+    else:
+        read = _read_like(run, policy.roles, logs, roles, without)
     evaluation = aftercast.evaluate(
         policy,
         read,
@@ -65,3 +63,19 @@ def evaluate(
     )
     print(json.dumps(evaluation.to_dict(), indent=2) if as_json else evaluation)
     check_verdict(evaluation.verdict, require)
+
+
+def _read_like(
+    run: Path, remembered: Roles, source: str, flags: Roles | None, without: tuple[str, ...]
+) -> Logs:
+    options = for_another_file(remembered, flags).to_dict()
+    for role in without:
+        options.pop(role.replace("-", "_"), None)
+    logs = read_logs(source, **options)
+    unstated = flags is None or flags.propensity is None
+    if unstated and logs.propensity is not None and not isinstance(logs.roles.propensity, str):
+        fitted_on = json.loads((run / "training.json").read_bytes())["logs"]
+        if logs.summary() != fitted_on:
+            print(_OTHER_TRIAL, file=sys.stderr)
+            return replace(logs, propensity=None)
+    return logs

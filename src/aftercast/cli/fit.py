@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from aftercast import fitting
-from aftercast.cli.flags import RoleFlags, Switch, flags_of, for_another_file
+from aftercast.cli.flags import RoleFlags, Switch, flags_of, for_another_file, open_logs
 from aftercast.cli.requirement import RequireFlag, check_verdict
 from aftercast.errors import InputError
 from aftercast.hardware import Hardware
 from aftercast.learners.settings import LEARNERS, PUBLISHED_CRR, Learner
-from aftercast.logs import Roles, printable, read_logs, read_rows
+from aftercast.logs import Roles, printable, read_rows
 from aftercast.runs import Run
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def fit(
     Parameters
     ----------
     logs
-        A file, a folder, a glob or a Minari id.
+        A file, a folder, a glob, a Minari id or a store.
     out
         The run folder to write.
     learner
@@ -90,7 +90,7 @@ def fit(
         raise InputError("--require needs a verdict. Leave out --no-evaluate.")
     roles = roles or Roles()
     chosen = _learner(learner, asdict(settings) if settings else {}, roles)
-    read = read_logs(logs, **roles.to_dict())
+    read = open_logs(logs, roles)
     for concern in read.concerns():
         print(f"Note: {concern}", file=sys.stderr)
     options: dict[str, Any] = {

@@ -4,7 +4,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from aftercast.logs import Roles
+from aftercast.errors import InputError
+from aftercast.logs import Logs, Roles, read_logs
+from aftercast.stores.store import Store, is_store
 
 _OUTCOMES = {"reward", "cost"}
 
@@ -18,6 +20,14 @@ def flags_of(group: str) -> Parameter:
 RoleFlags = Annotated[Roles | None, flags_of("Column roles")]
 JsonFlag = Annotated[bool, Parameter(name="--json", negative="", help="Print one JSON object.")]
 Switch = Annotated[bool, Parameter(negative="")]
+
+
+def open_logs(source: str, roles: Roles | None) -> Logs | Store:
+    if not is_store(source):
+        return read_logs(source, **(roles or Roles()).to_dict())
+    if roles and roles.to_dict():
+        raise InputError("A store keeps the roles that it was converted with. Leave them out.")
+    return Store(source)
 
 
 def for_another_file(remembered: Roles, flags: Roles | None) -> Roles:

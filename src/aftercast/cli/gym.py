@@ -36,7 +36,8 @@ def collect(
     """
     if out.exists() and not overwrite:
         raise InputError(f"{printable(out)} exists. Choose another --out, or add --overwrite.")
-    logs = gym.collect(env_id, aftercast.load_policy(policy) if policy else None, episodes, seed)
+    actor = aftercast.load_policy(policy) if policy else None
+    logs = gym.play(env_id, actor, episodes, seed, sample=True)
     write_table(logs, out)
     print(f"Wrote {logs.height:,} rows to {printable(out)}.", file=sys.stderr)
 

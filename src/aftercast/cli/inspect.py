@@ -7,10 +7,11 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from aftercast.cli.flags import JsonFlag, RoleFlags
-from aftercast.logs import Logs, Roles, printable, read_logs
+from aftercast.cli.flags import JsonFlag, RoleFlags, open_logs
+from aftercast.logs import Logs, printable
 from aftercast.logs.observations import Feature
 from aftercast.logs.wording import listed
+from aftercast.stores import Store
 
 _SHOWN_ROWS = 30
 
@@ -21,10 +22,11 @@ def inspect(logs: str, /, *, roles: RoleFlags = None, as_json: JsonFlag = False)
     Parameters
     ----------
     logs
-        A file, a folder, a glob or a Minari id.
+        A file, a folder, a glob, a Minari id or a store.
     """
-    read = read_logs(logs, **(roles or Roles()).to_dict())
-    description = _describe(read)
+    whole = open_logs(logs, roles)
+    read = whole.sample if isinstance(whole, Store) else whole
+    description = whole.summary() | _describe(read)
     if as_json:
         print(json.dumps(description, indent=2, allow_nan=False))
     else:
@@ -33,7 +35,7 @@ def inspect(logs: str, /, *, roles: RoleFlags = None, as_json: JsonFlag = False)
 
 def _describe(logs: Logs) -> dict[str, Any]:
     returns = logs.returns()
-    return logs.summary() | {
+    return {
         "source": logs.source,
         "roles": logs.roles.to_dict(),
         "observation": logs.schema.to_dict()["observation"],

@@ -6,6 +6,7 @@ is put to the file as a whole: do the episodes that share an id *nearly all* rep
 """
 
 import zlib
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -30,20 +31,41 @@ class Part(IntEnum):
     LAST_DECISION = 2
     ACTIONS = 3
     CONTENT = 4
-    TRAINED = 5  # 1, or 0 for a held-out episode
+    TRAINED = 5  # HELD_OUT, WHOLE or SAMPLED
 
 
-def fingerprints(training: Logs, held_out: Logs | None = None) -> Hashes:
-    parts = [_hashes(logs)[0] for logs in (training, held_out) if logs is not None]
-    for hashes in parts[1:]:
-        hashes[:, Part.TRAINED] = 0
+# Trained episodes are all listed, or else are a random sample of a store's.
+HELD_OUT, WHOLE, SAMPLED = 0, 1, 2
+MOST_SAMPLED_ROWS, MOST_SAMPLED_EPISODES = 3_000_000, 500_000
+
+
+def fingerprints(training: Sequence[Logs], held_out: Logs | None = None) -> Hashes:
+    parts, rows = list[Hashes](), 0
+    for shard in training:
+        parts.append(_hashes(shard)[0])
+        rows += len(shard)
+        if rows > MOST_SAMPLED_ROWS or sum(map(len, parts)) > MOST_SAMPLED_EPISODES:
+            break
+    for hashes in parts:
+        hashes[:, Part.TRAINED] = WHOLE if len(parts) == len(training) else SAMPLED
+    if held_out is not None:
+        parts.append(_hashes(held_out)[0])
+        parts[-1][:, Part.TRAINED] = HELD_OUT
     return np.concatenate(parts)
 
 
 def trained_rows(logs: Logs, stored: Hashes) -> Mask:
-    """The rows of `logs` whose episodes are among the trained ones of `stored`."""
+    """The rows of `logs` whose episodes are among the trained ones of `stored`.
+
+    Where only a sample of those is known and it turns up, all but the held-out ones are suspect.
+    """
     ours, decisions, episode = _hashes(logs)
-    trained = stored[stored[:, Part.TRAINED] == 1]
+    status = stored[:, Part.TRAINED]
+    trained, held, sampled = (
+        stored[status != HELD_OUT],
+        stored[status == HELD_OUT],
+        SAMPLED in status,
+    )
     ids, known = ours[:, Part.ID], np.isin(trained[:, Part.ID], ours[:, Part.ID])
     shared = trained[known]
     # The last decision finds episodes that have grown since, or lost their first rows.
@@ -52,8 +74,11 @@ def trained_rows(logs: Logs, stored: Hashes) -> Mask:
         or _repeated(shared, Part.ACTIONS, ids, ours[:, Part.ACTIONS])
         or _repeated(shared, Part.LAST_DECISION, ids[episode], decisions)
     ):
-        return np.asarray(np.isin(ids, shared[:, Part.ID])[episode])
+        seen = ~np.isin(ids, held[:, Part.ID]) if sampled else np.isin(ids, shared[:, Part.ID])
+        return np.asarray(seen[episode])
     if _same_contents(ours, stored) or _renumbered(ours, trained):
+        if sampled:
+            return ~_copies(ours[:, Part.CONTENT], held[:, Part.CONTENT])[episode]
         return _copies(ours[:, Part.CONTENT], trained[:, Part.CONTENT])[episode]
     return np.zeros(len(logs), bool)
 

@@ -18,6 +18,7 @@ from aftercast.logs import Logs
 from aftercast.logs.wording import listed
 from aftercast.models.architecture import Encoding
 from aftercast.policy.acting import Policy
+from aftercast.stores import Store
 from aftercast.training import runtime
 from aftercast.training.returns import is_transition, require_discount, require_returns
 
@@ -26,7 +27,7 @@ _LOGGER = "the logged decisions"
 
 def evaluate(
     policy: Policy | Rule,
-    logs: Logs,
+    logs: Logs | Store,
     *,
     discount: float | None = None,
     baseline: Policy | Rule | None = None,
@@ -35,7 +36,9 @@ def evaluate(
 
     A rule maps a Polars frame of observations to actions, or to a dict of each discrete action's
     probabilities. Episodes that trained a policy are left out. `discount` is the run's by default.
+    Of a store, the last shard judges: the one that a fit holds out.
     """
+    logs = logs.shards[-1] if isinstance(logs, Store) else logs
     policy, baseline = _unwrapped(policy), baseline and _unwrapped(baseline)
     judged = [policy] if baseline is None else [policy, baseline]
     if not isinstance(logs, Logs) or not all(isinstance(p, Policy) or callable(p) for p in judged):

@@ -10,37 +10,76 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from aftercast.learners.groundwork import Groundwork
-from aftercast.learners.losses import as_logged, expected_score, td_loss, under
+from aftercast.learners.bc import Cloning
+from aftercast.learners.losses import NextActions, as_logged, expected_score, td_target, under
 from aftercast.learners.recipe import Context, Hop, Metrics, Objective, Phase, Plan, Recipe, Task
 from aftercast.learners.settings import ClassifierAC
 from aftercast.models.actors import Actor
-from aftercast.models.critics import Critic, QFunction
+from aftercast.models.critics import Critic, Prediction, QFunction
 from aftercast.models.distributions import Candidates
 from aftercast.models.networks import Networks
 
+# An actor as quick as the critic would circle the equilibrium and never reach it.
+ACTOR_PACE = 0.1
 
-class Positives(eqx.Module):
-    """Positive examples besides the logged pairs. With rewards there are none."""
 
-    def loss(self, critic: Critic, clone: Actor, context: Context) -> Array:
+class Classification(eqx.Module):
+    """What the critic learns to tell apart. Learners without rewards add positive examples."""
+
+    least_odds: float = 1.0  # down to which errors count in proportion to the odds
+
+    def cross_entropy(
+        self, prediction: Prediction, positive: Array | float, negative: Array | float
+    ) -> Array:
+        """Of examples (..., batch) with these weights in each class, summed over all but the batch.
+
+        Plain cross-entropy ignores errors in small odds. A factor that depends only on the input
+        restores them, and cancels from the optimum, which is positive over negative mass.
+        """
+        logits, odds = prediction.outputs[..., 0], jax.lax.stop_gradient(prediction.each_value())
+        loss = positive * jax.nn.softplus(-logits) + negative * jax.nn.softplus(logits)
+        scaled = loss * (1 + odds) / (self.least_odds + odds)
+        return scaled.sum() / (len(logits) * logits.shape[-1])
+
+    def more_positives(self, critic: Critic, clone: Actor, context: Context) -> Array:
         return jnp.zeros(())
 
+    def behavior(self, clone: Actor) -> NextActions:
+        return as_logged(clone)
 
-class ClassifierGroundwork(Groundwork):
-    positives: Positives
+    def loss(
+        self,
+        critic: Critic,
+        clone: Actor,
+        next_actions: NextActions,
+        negative: Array | float,
+        context: Context,
+    ) -> tuple[Array, Metrics]:
+        _, inputs, action = context.batch.decision
+        logged, target = critic(inputs)(action), td_target(next_actions, context)[:, 0]
+        loss = self.cross_entropy(logged, target, negative)
+        return loss + self.more_positives(critic, clone, context), {"value": logged.value().mean()}
+
+
+class BehaviorValues(Recipe):
+    """Q^β, while the actor is still a clone of β."""
+
+    classes: Classification
+
+    def objectives(self) -> tuple[Objective, ...]:
+        return (Objective("critic", self.critic_loss),)
 
     def critic_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
-        loss, metrics = super().critic_loss(networks, context)
-        return loss + self.positives.loss(networks.critic, networks.actor, context), metrics
+        clone = networks.actor
+        return self.classes.loss(networks.critic, clone, self.classes.behavior(clone), 1, context)
 
 
 class ClassifierGame(Recipe):
     """Each share is π's in a mixture with β: of the negatives, the next actions, and the KL."""
 
-    positives: Positives
-    caution: float  # divides log Q
-    softness: float | None  # scales log Q, in its deviations between actions; the paper does not
+    classes: Classification
+    caution: float
+    softness: float | None  # scales the caution, in deviations of log Q between actions
     negative_share: float = eqx.field(static=True)
     next_share: float = eqx.field(static=True)
     kl_share: float = eqx.field(static=True)
@@ -57,26 +96,31 @@ class ClassifierGame(Recipe):
     def objectives(self) -> tuple[Objective, ...]:
         if not (self.negative_share or self.next_share):
             return (Objective("actor", self.actor_loss),)  # the groundwork's critic is final
-        # An actor as quick as the critic would circle the equilibrium and never reach it.
-        return Objective("critic", self.critic_loss), Objective("actor", self.actor_loss, pace=0.1)
+        return (
+            Objective("critic", self.critic_loss),
+            Objective("actor", self.actor_loss, pace=ACTOR_PACE),
+        )
 
     def critic_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
+        # Without a KL to weigh, the temperature is Appendix B's λ, which does the same job.
+        scale = networks.temperature if self.negative_share and not self.kl_share else 1
+
         def next_actions(hop: Hop, key: Array) -> Candidates:
             own = under(networks.actor)(hop, key)
-            if self.next_share == 1:
+            if self.next_share == 1 and not self.negative_share:
                 return own
-            return own.blend(as_logged(networks.behavior)(hop, key), self.next_share)
+            usual = self.classes.behavior(networks.behavior)(hop, key)
+            return own.blend(usual, scale * self.next_share)
 
-        loss, metrics = td_loss(networks.critic, next_actions, context)
-        loss += self.positives.loss(networks.critic, networks.behavior, context)
-        if not self.negative_share:
-            return loss, metrics
-        # The TD loss took the logged action as its negative. Swap in π's, as CQL's penalty does.
-        _, inputs, action = context.batch.decision
-        q, own = networks.critic(inputs), networks.actor(inputs).candidates(context.key, 2)
-        swap = jnp.sum(own.weights * jax.nn.softplus(q(own.actions).outputs[..., 0]), 1)
-        swap -= jax.nn.softplus(q(action).outputs[..., 0])
-        return loss + self.negative_share * swap.mean(), metrics
+        share, critic = scale * self.negative_share, networks.critic
+        loss, metrics = self.classes.loss(
+            critic, networks.behavior, next_actions, 1 - share, context
+        )
+        if self.negative_share:
+            inputs = context.batch.decision.inputs
+            own = networks.actor(inputs).candidates(context.key, 2)
+            loss += self.classes.cross_entropy(critic(inputs)(own.actions), 0, share * own.weights)
+        return loss, metrics
 
     def actor_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
         inputs = context.batch.decision.inputs
@@ -100,17 +144,17 @@ def _log_q(q: QFunction, action: Array) -> Array:
 
 
 def plan(settings: ClassifierAC, task: Task) -> Plan:
-    n_step = task.n_step(settings.n_step)
-    return classifier_plan(settings, task, Positives(), n_step, None)
+    return classifier_plan(settings, task, Classification())
 
 
 def classifier_plan(
-    settings: ClassifierAC, task: Task, positives: Positives, n_step: int, softness: float | None
+    settings: ClassifierAC, task: Task, classes: Classification, softness: float | None = None
 ) -> Plan:
-    game = ClassifierGame(positives, settings.caution, softness, *settings.shares)
-    length, playing = 0.6 if task.horizon > 20 else 1, any(settings.shares[:2])
+    game = ClassifierGame(classes, settings.caution, softness, *settings.shares)
+    length, n_step = 0.35 if task.horizon > 20 else 1, task.n_step(settings.n_step)
     phases = (
-        Phase(ClassifierGroundwork(positives), length, n_step),
-        Phase(game, length * (2 if playing else 0.6), n_step),
+        Phase(Cloning(), length, n_step),
+        Phase(BehaviorValues(classes), 1.5 * length, n_step),
+        Phase(game, length * (2.5 if any(settings.shares[:2]) else 0.7), n_step),
     )
     return Plan(settings.architecture(odds=True), phases)

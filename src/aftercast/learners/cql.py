@@ -5,6 +5,7 @@ temperature·log mean exp(Q / temperature) over all actions, or E_π Q in Equati
 et al. The actor maximises Q + temperature·entropy, which for discrete actions is a softmax of Q.
 """
 
+from dataclasses import replace
 from typing import cast
 
 import equinox as eqx
@@ -12,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from aftercast.learners.bc import cloning_loss
 from aftercast.learners.groundwork import advantage_spread, groundwork
 from aftercast.learners.losses import expected_score, td_loss
 from aftercast.learners.recipe import Context, Metrics, Objective, Phase, Plan, Recipe, Task
@@ -19,10 +21,13 @@ from aftercast.learners.settings import CQL
 from aftercast.models.actors import IndifferentActor
 from aftercast.models.distributions import Candidates, Distribution
 from aftercast.models.inputs import Inputs
-from aftercast.models.networks import Networks
+from aftercast.models.networks import UNSET, Networks
 
 # Unless it is set. The lower it is, the more the penalty alone decides the policy.
 TEMPERATURE_PER_PENALTY = 0.5
+import os
+
+ACTOR_PACE = float(os.environ.get("PACE", 0.03))
 
 
 class Conservative(Recipe):
@@ -34,8 +39,11 @@ class Conservative(Recipe):
     logsumexp: bool = eqx.field(static=True)
     draws: int = eqx.field(static=True)
     actions: int | None = eqx.field(static=True)  # how many, if they can be listed
+    cloning: bool = eqx.field(static=True, default=False)  # whether the actor still imitates
 
     def begin(self, networks: Networks, context: Context) -> Networks:
+        if networks.log_penalty is not UNSET:
+            return networks
         penalty, temperature = self.penalty, self.temperature
         if penalty is None:
             penalty = self.softness * advantage_spread(networks, context)
@@ -47,8 +55,10 @@ class Conservative(Recipe):
 
     def objectives(self) -> tuple[Objective, ...]:
         objectives = [Objective("critic", self.critic_loss)]
-        if not self.actions:
-            objectives.append(Objective("actor", self.actor_loss, pace=0.3))
+        if self.cloning:
+            objectives.append(Objective("actor", cloning_loss))
+        elif not self.actions:
+            objectives.append(Objective("actor", self.actor_loss, pace=ACTOR_PACE))
         if self.threshold is not None:
             objectives.append(Objective("log_penalty", self.lagrange_loss, pace=5))
         return tuple(objectives)
@@ -123,10 +133,13 @@ def plan(settings: CQL, task: Task) -> Plan:
         actions=len(task.schema.action.labels) if task.discrete else None,  # type: ignore[union-attr]
     )
     n_step, warm = task.n_step(settings.n_step), settings.warm_start
-    length = 0.6 if task.horizon > 20 else 2
-    phases = (
-        groundwork(task, n_step, length * warm),
-        Phase(recipe, length * (1 - warm), n_step),
-    )
+    length = 0.4 if task.horizon > 20 else 2
     architecture = settings.architecture(chooser="softmax" if task.discrete else None)
-    return Plan(architecture, phases if warm else phases[1:])
+    last = Phase(recipe, length * (1 - warm), n_step)
+    if not warm:
+        return Plan(architecture, (last,))
+    if task.discrete:
+        return Plan(architecture, (groundwork(task, n_step, length * warm), last))
+    # An actor let loose before the penalty has shaped the critic would run off at once.
+    shaping = Phase(replace(recipe, cloning=True), length * warm / 2, n_step)
+    return Plan(architecture, (groundwork(task, n_step, shaping.length), shaping, last))

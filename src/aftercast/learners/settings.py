@@ -241,7 +241,7 @@ class CQL(WithCritic):
     threshold: float | None = None
     """Adjust CQL's penalty so that its gap in value stays at this, in reward units."""
     temperature: float | None = None
-    warm_start: float = 0.3
+    warm_start: float = 0.6
     """The share of CQL's steps spent cloning first."""
     draws: int = 2
     components: int = 1

@@ -17,7 +17,7 @@ from aftercast.logs.table import Table
 from aftercast.logs.wording import listed, option, quoted
 
 if TYPE_CHECKING:
-    from aftercast.logs.store import Logs
+    from aftercast.logs.dataset import Logs
 
 _SAMPLED_ROWS, _SAMPLED_CELLS = 20_000, 2_000_000
 # With fewer examples than this, a pattern may be chance and an estimate is mostly noise.

@@ -16,7 +16,7 @@ from aftercast.logs.table import Table
 from aftercast.logs.wording import listed, option, quoted
 
 # By default one long run is cut where a step is this many times the median.
-_GAP = 10
+GAP = 10
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Episodes:
 def arrange(table: Table, roles: Roles) -> Episodes:
     # Without an id of their own, episodes still never run from one group into another.
     id_columns = roles.episode or ((roles.group,) if roles.group else ())
-    ids = _keys(table, id_columns)
+    ids = id_keys(table, id_columns)
     time, calendar = (
         read_time(Column.of(table, roles.time), roles.day_first) if roles.time else (None, False)
     )
@@ -108,12 +108,12 @@ def _gaps(table: Table, roles: Roles, steps: NDArray[np.float64]) -> NDArray[np.
     if roles.max_gap:
         # Steps of 0.1 differ in their last digits.
         return steps > roles.max_gap * (1 + 1e-5)
-    far = np.inf if np.isnan(steps).all() else _GAP * float(np.nanmedian(steps))
+    far = np.inf if np.isnan(steps).all() else GAP * float(np.nanmedian(steps))
     if not (roles.episode or roles.group):
         return steps > far
     if count := (steps > far).sum():
         table.notes.append(
-            f"{count:,} steps within episodes last over {_GAP} times the usual one, and count as "
+            f"{count:,} steps within episodes last over {GAP} times the usual one, and count as "
             f"one step all the same. To cut episodes there, add {option('max_gap', far)}."
         )
     return np.zeros(len(steps), bool)
@@ -136,7 +136,7 @@ def _apply_limit(
 def _group_keys(
     table: Table, group: str, roles: Roles, starts: NDArray[np.int64]
 ) -> NDArray[np.uint64]:
-    keys = _keys(table, (group,))
+    keys = id_keys(table, (group,))
     Column.of(table, group).refuse(
         keys != np.repeat(keys[starts[:-1]], np.diff(starts)),
         "is not the group in which this episode began. If episode ids restart in each group, use "
@@ -145,7 +145,7 @@ def _group_keys(
     return keys[starts[:-1]]
 
 
-def _keys(table: Table, names: tuple[str, ...]) -> NDArray[np.uint64]:
+def id_keys(table: Table, names: tuple[str, ...]) -> NDArray[np.uint64]:
     """A hash of each row's id. Saved runs remember these, so the recipe must never change."""
     keys = np.zeros(table.height, np.uint64)
     for name in names:

@@ -11,5 +11,7 @@ ACTIONS = 10_000
 PARTS, OPTIONS = 500, 2_000
 # Rows and their next observations share one int32 index.
 ROWS = 1_000_000_000
+# A store's largest episode or group must fit in memory, so it may fill only this many shards.
+SHARDS_AN_EPISODE = 20
 # Sums of squares must stay finite in float32.
 MAGNITUDE = 1e15

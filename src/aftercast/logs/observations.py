@@ -94,9 +94,10 @@ class Feature:
             raise column.error(f"has {column.width or 1} values a row, not {self.width or 1}.")
         return _numbers(column)
 
-    def widened(self, column: Column) -> "Feature":
-        """The feature with the column's other categories after its own."""
-        new = [label for label in column.labels()[0] if label_key(label) not in self.codes]
+    def widened(self, categories: Sequence[Label]) -> "Feature":
+        """The feature with those of the categories that are new, after its own."""
+        if not (new := [label for label in categories if label_key(label) not in self.codes]):
+            return self
         labels = own_labels([str(label) for label in (*(self.categories or ()), *new)])
         return replace(self, categories=tuple(labels))
 

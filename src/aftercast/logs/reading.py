@@ -14,6 +14,7 @@ from aftercast.logs.action_kinds import read_actions, stated_kind
 from aftercast.logs.actions import Actions
 from aftercast.logs.allowed import Chosen, leaves_none, match_allowed, read_allowed
 from aftercast.logs.columns import Column
+from aftercast.logs.dataset import Logs
 from aftercast.logs.episodes import Episodes, arrange
 from aftercast.logs.formats import open_table
 from aftercast.logs.images import differ
@@ -22,7 +23,6 @@ from aftercast.logs.prices import prices
 from aftercast.logs.resolving import is_one_run, resolve, unused_columns
 from aftercast.logs.roles import Roles
 from aftercast.logs.schema import Schema
-from aftercast.logs.store import Logs
 from aftercast.logs.table import Table
 from aftercast.logs.wording import option, quoted
 
@@ -36,11 +36,16 @@ def read_logs(source: Any, **options: Any) -> Logs:
     arrays. The options are the fields of `Roles`. Bad input raises `InputError`.
     """
     roles = Roles.from_dict(options)
-    table = open_table(source, roles)
+    return logs_of(open_table(source, roles), roles)
+
+
+def logs_of(table: Table, roles: Roles) -> Logs:
     if not table.height:
         raise table.error("it has no rows of data.")
     if table.height > limits.ROWS:
-        raise table.error(f"it has {table.height:,} rows; the limit is {limits.ROWS:,}.")
+        raise table.error(
+            f"it has {table.height:,} rows; the limit is {limits.ROWS:,}. Convert it to a store."
+        )
     roles = resolve(table, roles)
     episodes = arrange(table, roles)
     table = episodes.table
@@ -175,7 +180,7 @@ def _next_observations(
         column = column.masked(~episodes.terminal) if column.cells.dtype == pl.String else column
         value = feature.encode(column)
         if feature.categories is not None and (value == 0).any():
-            features[i] = feature.widened(column.masked(~episodes.terminal))
+            features[i] = feature.widened(column.masked(~episodes.terminal).labels()[0])
             values[i][feature.missing(values[i])] = features[i].codes[None]
             feature, value = features[i], features[i].encode(column)
         logged.append(value)

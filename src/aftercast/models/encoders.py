@@ -17,6 +17,8 @@ from aftercast.models.layers import parameter
 
 MOST_ONE_HOT = 40
 EMBEDDING_WIDTH = 16
+# Radians a standard deviation. With waves, a small network can tell the two sides of a wall apart.
+WAVES = np.array([2, 4, 8], np.float32)
 
 
 class StandardEncoder(eqx.Module):
@@ -49,7 +51,7 @@ class StandardEncoder(eqx.Module):
         width += vision.FEATURES * len(self.eyes)
         self.memory = memory.Memory(width, encoding.steps, rng) if encoding.recurrent else None
         self.goal_numbers, self.goal_codes = schema.places(encoding.goal)
-        width += memory.WIDTH * encoding.recurrent + 2 * len(self.goal_numbers)
+        width += memory.WIDTH * encoding.recurrent + (2 + 4 * len(WAVES)) * len(self.goal_numbers)
         self.width = width + sum(self.embeddings[i].shape[1] for i in self.goal_codes)
 
     def __call__(self, inputs: Inputs) -> Array:
@@ -68,7 +70,9 @@ class StandardEncoder(eqx.Module):
             return x
         here, goal = (each.numbers[:, list(self.goal_numbers)] for each in (latest, inputs.goal))
         wanted = [self.embeddings[i][inputs.goal.codes[:, i]] for i in self.goal_codes]
-        return jnp.concatenate([x, goal, goal - here, *wanted], -1)
+        angles = (jnp.concatenate([here, goal], -1)[..., None] * WAVES).reshape(len(x), -1)
+        waves = jnp.sin(angles), jnp.cos(angles)
+        return jnp.concatenate([x, goal, goal - here, *waves, *wanted], -1)
 
 
 class CustomEncoder(eqx.Module):

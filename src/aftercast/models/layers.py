@@ -1,7 +1,8 @@
 """Plain layers. They start from NumPy draws, which need no compiling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Literal
 
 import equinox as eqx
 import jax
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from aftercast.models.architecture import Body
 
-Activation = Callable[[Array], Array]
+Activation = Literal["relu", "silu"]
 WIDE = 256
 
 
@@ -71,16 +72,17 @@ class MLP(eqx.Module):
             hidden = [hidden[0], *(width for inner in hidden for width in (inner, hidden[0]))]
         self.hidden = tuple(Dense(*pair, rng) for pair in pairwise([inputs, *hidden]))
         self.output = Dense(hidden[-1], outputs, rng, gain=0.01)
-        self.activation, self.body = jax.nn.relu if body == "plain" else activation, body
+        self.activation, self.body = "relu" if body == "plain" else activation, body
 
     def features(self, x: Array) -> Array:
+        activation = getattr(jax.nn, self.activation)
         if self.body == "residual":
             x = jnp.tanh(self.hidden[0].normalized(x))
             for first, second in zip(self.hidden[1::2], self.hidden[2::2], strict=True):
-                x = _unit(x + second(self.activation(first(x))))
+                x = _unit(x + second(activation(first(x))))
             return x
         for layer in self.hidden:
-            x = self.activation(layer(x) if self.body == "plain" else layer.normalized(x))
+            x = activation(layer(x) if self.body == "plain" else layer.normalized(x))
         return x
 
     def __call__(self, x: Array) -> Array:

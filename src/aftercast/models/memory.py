@@ -25,7 +25,7 @@ class Memory(eqx.Module):
     def __init__(self, inputs: int, steps: int, rng: np.random.Generator):
         self.incoming, self.recurrent = Dense(inputs, 3 * WIDTH, rng), Dense(WIDTH, 3 * WIDTH, rng)
         # Units start with time scales that span the window (Tallec and Ollivier, 2018).
-        self.retention = tuple(np.linspace(-1, np.log(steps), WIDTH))
+        self.retention = tuple(np.linspace(-1, np.log(steps), WIDTH).tolist())
 
     def __call__(self, features: Array, present: Array) -> Array:
         """(batch, steps, features) to the latest step's features beside the state."""

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -91,10 +90,10 @@ def build(
 
     # A smooth actor imitates more precisely. Critics run more often, and ReLU is cheaper.
     def actor_trunk(outputs: int) -> tuple[Encoder, MLP]:
-        return trunk(architecture.actor, jax.nn.silu, outputs)
+        return trunk(architecture.actor, "silu", outputs)
 
     def critic_trunk(outputs: int, extra: int = 0) -> tuple[Encoder, MLP]:
-        return trunk(architecture.critic, jax.nn.relu, outputs, extra)
+        return trunk(architecture.critic, "relu", outputs, extra)
 
     actor: Actor
     members: list[DiscreteQ | ContinuousQ]

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import PurePath
+from typing import Any
 
 import jinja2
 
@@ -43,8 +44,9 @@ def render(
     learner: Learner,
     curves: dict[str, list[float]],
     selection: Selection | None = None,
+    summary: dict[str, Any] | None = None,
 ) -> str:
-    """The page. `logs` are the whole logs, and `curves` hold a value for each "step"."""
+    """The page. `logs` are the whole logs, or a sample of those that `summary` describes."""
     learner = learner if selection is None else selection.chosen.learner
     page = "rewardless.html" if evaluation.objective == "none" else "page.html"
     decisions, discount = evaluation.decisions, evaluation.discount
@@ -54,7 +56,7 @@ def render(
         logs=logs,
         # A report gets passed around, and the folders are nobody else's business.
         source=PurePath(logs.source).name,
-        summary=logs.summary(),
+        summary=summary or logs.summary(),
         concerns=logs.concerns(),
         half_life=math.log(0.5, discount) if 0 < discount < 1 else None,
         differences=decisions and compare(decisions),

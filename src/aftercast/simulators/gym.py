@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from aftercast.errors import InputError
+from aftercast.errors import InputError, import_extra
 from aftercast.learners.checks import require_count, require_seed
 
 if TYPE_CHECKING:
@@ -16,22 +16,29 @@ if TYPE_CHECKING:
 LONGEST_EPISODE = 10_000  # for environments that set no limit of their own
 
 
-def collect(env_id: str, policy: "Policy | None", episodes: int, seed: int) -> pl.DataFrame:
-    """One row a step. Actions are drawn from `policy`, or uniformly without one."""
-    steps = list(_play(env_id, policy, episodes, seed, sample=True))
+def play(
+    env_id: str,
+    policy: "Policy | None",
+    episodes: int,
+    seed: int,
+    sample: bool,
+    longest: int = LONGEST_EPISODE,
+) -> pl.DataFrame:
+    """One row a step. Without a `policy`, actions are drawn uniformly."""
+    steps = list(_play(env_id, policy, episodes, seed, sample, longest))
     return pl.DataFrame({name: np.array([step[name] for step in steps]) for name in steps[0]})
 
 
 def rollout(policy: "Policy", env_id: str, episodes: int, seed: int) -> NDArray[np.float64]:
     """Each episode's undiscounted return under the deterministic policy."""
     returns = np.zeros(max(episodes, 0))
-    for step in _play(env_id, policy, episodes, seed, sample=False):
+    for step in _play(env_id, policy, episodes, seed, sample=False, longest=LONGEST_EPISODE):
         returns[step["episode_id"]] += step["reward"]
     return returns
 
 
 def _play(
-    env_id: str, policy: "Policy | None", episodes: int, seed: int, sample: bool
+    env_id: str, policy: "Policy | None", episodes: int, seed: int, sample: bool, longest: int
 ) -> Iterator[dict[str, Any]]:
     require_count("episodes", episodes)
     require_seed(seed)
@@ -45,14 +52,14 @@ def _play(
         for episode in range(episodes):
             observation, _ = env.reset(seed=None if episode else seed)
             acting = None if policy is None else policy.start()
-            for step in range(1, LONGEST_EPISODE + 1):
+            for step in range(1, longest + 1):
                 observed = _cells(observation)
                 if acting is None:
                     action = env.action_space.sample()
                 else:
                     action = _act(acting, env, observed, sample, int(rng.integers(1 << 31)))
                 observation, reward, terminated, truncated, _ = env.step(action)
-                truncated = truncated or step == LONGEST_EPISODE
+                truncated = truncated or step == longest
                 yield {
                     "episode_id": episode,
                     "observation": observed,
@@ -67,10 +74,7 @@ def _play(
 
 
 def _make(env_id: str) -> Any:
-    try:
-        import gymnasium
-    except ImportError:
-        raise InputError('This needs the extra `gym`: pip install ".[gym]" in a clone.') from None
+    gymnasium = import_extra("gymnasium", "gym")
     try:
         env = gymnasium.make(env_id)
     except (gymnasium.error.Error, ImportError) as error:

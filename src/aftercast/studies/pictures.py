@@ -80,6 +80,48 @@ def sweep(result: Result) -> Figure:
     return figure
 
 
+def values(result: Result) -> Figure:
+    figure = Figure((2.7 * len(result["logs"]) + 0.5, 4.8), layout="constrained")
+    panels = figure.subplots(2, len(result["logs"]), squeeze=False, sharex=True, sharey="col")
+    for column, each in zip(panels.T, result["logs"], strict=True):
+        for axes, (learner, runs) in zip(column, each["learners"].items(), strict=True):
+            _band(axes, runs, "predicted", _ORANGE, "predicted")
+            _band(axes, runs, "actual", _BLUE, "actual")
+            axes.axvline(runs[0]["improving_from"], color=_GREY, linestyle=":")
+            axes.set_ylabel(f"{learner}: discounted return" if axes in panels[:, 0] else "")
+        column[0].set_title(each["name"], fontsize="medium", parse_math=False)
+    panels[0, 0].legend(fontsize="small")
+    figure.supxlabel("updates (the actor only clones before the dotted line)", fontsize="medium")
+    return figure
+
+
+def action_errors(result: Result) -> Figure:
+    figure = Figure((2.7 * len(result["logs"]) + 0.5, 2.9), layout="constrained")
+    (panels,) = figure.subplots(1, len(result["logs"]), squeeze=False)
+    for axes, each in zip(panels, result["logs"], strict=True):
+        runs, rivals = (each["learners"][name] for name in ("CQL", "One-step RL"))
+        _band(axes, runs, "error", _BLUE, "CQL", after=runs[0]["improving_from"])
+        last = np.mean([run["error"][-1] for run in rivals])
+        axes.axhline(last, color=_ORANGE, linestyle="--", label="one-step RL, at its end")
+        axes.set_ylim(bottom=0, top=1.15 * axes.get_ylim()[1])
+        axes.set_title(each["name"], fontsize="medium", parse_math=False)
+    panels[0].set_ylabel("mean squared action error")
+    panels[0].legend(fontsize="small")
+    figure.supxlabel("updates, from the end of the warm start", fontsize="medium")
+    return figure
+
+
+def _band(
+    axes: Axes, runs: list[Result], name: str, color: str, label: str, after: int = 0
+) -> None:
+    """The mean over seeds, and their standard deviation."""
+    steps = np.array(runs[0]["steps"])
+    steps, curves = steps[steps >= after], np.array([r[name] for r in runs])[:, steps >= after]
+    mean, deviation = curves.mean(0), curves.std(0)
+    axes.plot(steps, mean, color=color, label=label)
+    axes.fill_between(steps, mean - deviation, mean + deviation, color=color, alpha=0.2, lw=0)
+
+
 def _grid(
     axes: Axes, rewards: list[list[float]], box: list[int], policy: list[list[float]]
 ) -> None:

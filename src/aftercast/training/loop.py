@@ -49,7 +49,7 @@ def train_together(
     schedules: Sequence[Schedule],
     batch_size: int,
     on_progress: Callable[[int], None],
-    on_point: Callable[[Point], None] = lambda point: None,
+    on_point: Callable[[Point, Networks | None], None] = lambda point, networks: None,
     mesh: jax.sharding.Mesh | None = None,
 ) -> list[Outcome]:
     """Trains networks whose schedules differ only in their seeds, as one program.
@@ -77,7 +77,7 @@ def train_together(
             state = entry.restored(state)
         on_progress(step)
         for point in points:
-            on_point(point)
+            on_point(point, None)
 
     # Placed as `advance` returns them, so that it compiles once.
     recipe, state, blank = devices.replicated((recipe, state, blank), mesh)
@@ -95,7 +95,7 @@ def train_together(
             if step == point_at:
                 points.append(_point(totals, step, points, schedule))
                 state = state._replace(totals=blank)
-                on_point(points[-1])
+                on_point(points[-1], state.networks)
             if call and step == schedule.steps:
                 call.save(Entry.of(step, points, state.networks))
             elif call and call.due():

@@ -63,8 +63,10 @@ def require_discount(discount: float) -> None:
         raise InputError(f"discount must be from 0 to 1, such as 0.99, not {discount!r}.")
 
 
-def require_returns(logs: Logs, discount: float, alternative: str = "") -> None:
-    """Refuse logs from which no return can be estimated."""
+def require_returns(
+    logs: Logs, discount: float, alternative: str = "", timeouts: int | None = None
+) -> None:
+    """Refuse logs from which no return can be estimated. `timeouts` are a whole store's."""
     if logs.rewards is None:
         raise InputError(
             f"{logs.source}: no column is the reward. Add {option('reward')} or "
@@ -76,7 +78,7 @@ def require_returns(logs: Logs, discount: float, alternative: str = "") -> None:
             f"{logs.source}: no row is followed by another of its episode, or ends it. Check the "
             f"episode column; if each decision stands alone, add {option('one_step', True)}."
         )
-    if discount == 1 and (timeouts := logs.summary()["timeouts"]):
+    if discount == 1 and (timeouts := timeouts or logs.summary()["timeouts"]):
         raise InputError(
             f"{logs.source}: {timeouts:,} episodes end in a timeout, so their undiscounted return "
             f"is unknown. Use {option('discount', 0.99)}; or, if the process really ended there, "

@@ -42,6 +42,9 @@ class Trained(NamedTuple):
     steps: int
 
 
+Watch = Callable[[int, Trained], None]
+
+
 def usual_steps(rows: int, reach: float) -> int:
     """More passes for longer horizons, where values travel further; few for one-step logs,
     where more passes only fit the rewards' noise."""
@@ -58,6 +61,7 @@ class _Course(NamedTuple):
     counts: list[int]  # of each phase's steps
     units: odds.Prepared
     data: Rotations
+    watch: Watch | None = None
 
     def schedules(self, phase: int, seeds: Sequence[int]) -> list[Schedule]:
         return [Schedule.of(self.learner, self.counts[phase], seed, phase) for seed in seeds]
@@ -106,8 +110,15 @@ class Trainer:
         self._begun: dict[Hashable, list[Outcome]] = {}
         self._trials = 0
 
-    def train(self, learner: Learner, steps: int | None = None) -> Trained:
-        return self._train(self._course(learner, steps), [self.seed])[0]
+    def train(
+        self, learner: Learner, steps: int | None = None, watch: Watch | None = None
+    ) -> Trained:
+        """`watch` gets the step and the policy so far, at each point of the curves."""
+        return self._train(self._course(learner, steps)._replace(watch=watch), [self.seed])[0]
+
+    def steps_of(self, learner: Learner, steps: int | None = None) -> list[int]:
+        """In each phase."""
+        return self._course(learner, steps).counts
 
     def train_all(self, learners: Sequence[Learner], steps: int | None = None) -> list[Trained]:
         if surroundings.current().on_ray:
@@ -201,7 +212,16 @@ class Trainer:
             ]
         return outcomes
 
-    def _report(self, course: _Course, seeds: Sequence[int], before: int, point: Point) -> None:
+    def _report(
+        self,
+        course: _Course,
+        seeds: Sequence[int],
+        before: int,
+        point: Point,
+        networks: Networks | None,
+    ) -> None:
+        if course.watch and networks:
+            course.watch(before + point["step"], self._finished(course, networks, {}))
         for index, seed in enumerate(seeds):
             metrics = point_of(index, point) | {"step": before + point["step"]}
             if "value" in metrics:

@@ -24,6 +24,7 @@ from aftercast.logs.wording import listed, printable, quoted
 
 # Above this many cells a Parquet file is read a column at a time.
 _LARGE_CELLS = 20_000_000
+STORE_MANIFEST = "store.json"
 
 
 def _read_parquet(path: Path, roles: Roles) -> Table:
@@ -45,7 +46,7 @@ _READERS: dict[str, Reader] = {
         _whole(_read_parquet): ".parquet .pq",
         read_json: ".jsonl .ndjson .json",
         _whole(read_workbook): ".xlsx .xlsm .xls .ods",
-        _whole(read_hdf5): ".hdf5 .h5",
+        read_hdf5: ".hdf5 .h5",
         _whole(read_npz): ".npz",
     }.items()
     for suffix in suffixes.split()
@@ -133,6 +134,11 @@ def _parts(source: Any, roles: Roles, rows: int | None) -> Iterator[Table]:
         yield from_memory(source, _name(source))
     elif (path := Path(source).expanduser()).exists() and not path.is_dir():
         yield from _read_file(path, roles, rows)
+    elif (path / STORE_MANIFEST).is_file():
+        raise InputError(
+            f"{_name(source)} is a store, which only inspect, fit and evaluate take. In Python, "
+            "open it with aftercast.Store(folder)."
+        )
     elif dataset := find_dataset(path):
         yield read_minari(dataset, _name(source))
     else:

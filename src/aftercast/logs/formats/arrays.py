@@ -1,7 +1,9 @@
 """Files of arrays: NumPy's archives, and HDF5 as D4RL and d3rlpy lay it out."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,7 @@ import numpy as np
 from aftercast.errors import InputError
 from aftercast.logs.formats.memory import from_memory
 from aftercast.logs.roles import Roles
-from aftercast.logs.table import Table
+from aftercast.logs.table import Table, batch_rows
 from aftercast.logs.wording import printable, quoted
 
 
@@ -31,29 +33,44 @@ def read_npz(path: Path, roles: Roles) -> Table:
     return from_memory({name: array for name, array in arrays.items() if np.ndim(array)}, source)
 
 
-def read_hdf5(path: Path, roles: Roles) -> Table:
+def read_hdf5(path: Path, roles: Roles, rows: int | None) -> Iterator[Table]:
     import h5py
 
-    source, arrays = printable(path), {}
+    source, nodes = printable(path), {}
 
     def collect(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and not name.startswith("metadata/"):
-            text = h5py.check_string_dtype(node.dtype)
-            arrays[name.replace("/", ".")] = np.asarray((node.asstr() if text else node)[()])
+            nodes[name.replace("/", ".")] = node
+
+    def load(names: Iterable[str], part: Any = ()) -> dict[str, Any]:
+        text = {name for name in names if h5py.check_string_dtype(nodes[name].dtype)}
+        return {n: np.asarray((nodes[n].asstr() if n in text else nodes[n])[part]) for n in names}
 
     with h5py.File(path, "r") as file:
         if "episode_0" in file:
             raise InputError(f"{source} is part of a Minari dataset. Name the dataset's folder.")
         file.visititems(collect)
-    if "num_episodes" in arrays and "columns" in arrays:
-        return _d3rlpy_2(arrays, source)
-    if "discrete_action" in arrays:
-        return _d3rlpy_1(arrays, source)
-    arrays = {name: array for name, array in arrays.items() if array.ndim}
-    # Groups such as D4RL's `infos` also hold arrays that are not one entry a step.
-    usual = Counter(len(a) for name, a in arrays.items() if "." not in name).most_common(1)
-    steps = {n: a for n, a in arrays.items() if not n.startswith("infos.") or len(a) == usual[0][0]}
-    return from_memory(steps, source)
+        if "num_episodes" in nodes and "columns" in nodes:
+            yield _d3rlpy_2(load(nodes), source)
+            return
+        if "discrete_action" in nodes:
+            yield _d3rlpy_1(load(nodes), source)
+            return
+        lengths = {name: len(node) for name, node in nodes.items() if node.ndim}
+        usual = Counter(n for name, n in lengths.items() if "." not in name).most_common(1)
+        # Groups such as D4RL's `infos` also hold arrays that are not one entry a step.
+        steps = {k: n for k, n in lengths.items() if not k.startswith("infos.") or n == usual[0][0]}
+        if rows is None or len(set(steps.values())) != 1 or not (total := max(steps.values())):
+            yield from_memory(load(steps), source)
+            return
+        rows = batch_rows(rows, sum(nodes[name].nbytes for name in steps) / total)
+        for start in range(0, total, rows):
+            table = from_memory(load(steps, slice(start, start + rows)), source)
+            yield replace(table, locate=partial(_place, table, start))
+
+
+def _place(table: Table, start: int, row: int) -> str:
+    return table.place(start + row)
 
 
 def _d3rlpy_1(arrays: dict[str, Any], source: str) -> Table:

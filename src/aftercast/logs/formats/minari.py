@@ -37,7 +37,8 @@ def read_minari(folder: Path, source: str) -> Table:
         storage = MinariStorage.read(folder)
     except ImportError as error:
         raise InputError(
-            f"{source} is a Minari dataset. To read it, run: pip install 'aftercast[minari]'"
+            f'{source} is a Minari dataset. It needs the extra `minari`: pip install ".[minari]" '
+            "in a clone."
         ) from error
     episodes = [dict(_columns(e)) for e in storage.get_episodes(range(storage.total_episodes))]
     columns = {name: np.concatenate([e[name] for e in episodes]) for name in episodes[0]}
