@@ -151,7 +151,7 @@ def classifier_plan(
     settings: ClassifierAC, task: Task, classes: Classification, softness: float | None = None
 ) -> Plan:
     game = ClassifierGame(classes, settings.caution, softness, *settings.shares)
-    length, n_step = 0.35 if task.horizon > 20 else 1, task.n_step(settings.n_step)
+    length, n_step = 0.35 if task.far_sighted else 1, task.n_step(settings.n_step)
     phases = (
         Phase(Cloning(), length, n_step),
         Phase(BehaviorValues(classes), 1.5 * length, n_step),

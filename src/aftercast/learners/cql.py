@@ -25,9 +25,8 @@ from aftercast.models.networks import UNSET, Networks
 
 # Unless it is set. The lower it is, the more the penalty alone decides the policy.
 TEMPERATURE_PER_PENALTY = 0.5
-import os
-
-ACTOR_PACE = float(os.environ.get("PACE", 0.03))
+# The critic knows the logs' habits less precisely than the clone did, so it is followed slowly.
+ACTOR_PACE = 0.03
 
 
 class Conservative(Recipe):
@@ -127,13 +126,13 @@ def plan(settings: CQL, task: Task) -> Plan:
         task.in_critic_units(settings.penalty),
         task.in_critic_units(settings.temperature),
         task.in_critic_units(settings.threshold),
-        softness=settings.caution * task.softness(0.3, 0.5, 0.6),
+        softness=settings.caution * task.softness(0.3, 0.5, 1.2),
         logsumexp=settings.form == "logsumexp",
         draws=settings.draws,
         actions=len(task.schema.action.labels) if task.discrete else None,  # type: ignore[union-attr]
     )
     n_step, warm = task.n_step(settings.n_step), settings.warm_start
-    length = 0.4 if task.horizon > 20 else 2
+    length = 0.4 if task.far_sighted else 2
     architecture = settings.architecture(chooser="softmax" if task.discrete else None)
     last = Phase(recipe, length * (1 - warm), n_step)
     if not warm:

@@ -32,9 +32,8 @@ class Groundwork(Recipe):
 def groundwork(task: Task, n_step: int | None, length: float | None = None) -> Phase:
     n_step = task.n_step(n_step)
     seldom_cut = task.schema.action.kind == "continuous" and n_step * task.cut_share < SELDOM
-    # Over a long horizon the usual number of steps is ample for one pass of evaluation.
     return Phase(
-        Groundwork(seldom_cut=seldom_cut), length or (0.55 if task.horizon > 20 else 1), n_step
+        Groundwork(seldom_cut=seldom_cut), length or (0.55 if task.far_sighted else 1), n_step
     )
 
 

@@ -77,4 +77,5 @@ def plan(settings: ReBRAC, task: Task) -> Plan:
         parameter(half_range),
         settings.actor_every,
     )
-    return Plan(settings.architecture(), (Phase(recipe, 1, task.n_step(settings.n_step)),))
+    phase = Phase(recipe, 0.8 if task.far_sighted else 1, task.n_step(settings.n_step))
+    return Plan(settings.architecture(), (phase,))

@@ -101,6 +101,11 @@ class Task(NamedTuple):
     def discrete(self) -> bool:
         return isinstance(self.schema.action, DiscreteActions)
 
+    @property
+    def far_sighted(self) -> bool:
+        """The usual steps grow with the horizon, and here are more than most learners need."""
+        return self.horizon > 20
+
     def n_step(self, chosen: int | None) -> int:
         return chosen or (1 if self.discrete else 5)
 
