@@ -74,7 +74,7 @@ def pictures(rows, seed):
     """A bright square lies left or right of the middle. A column says whether to go to it."""
     rng = np.random.default_rng(seed)
     images = rng.integers(60, size=(rows, 20, 20, 1), dtype=np.uint8)
-    right, flee = rng.random((2, rows)) < 0.5
+    right, flee = rng.random((2, rows)) < [[0.5], [0.3]]
     for image, row, column in zip(images, *rng.integers(1, [[15], [6]], (2, rows)), strict=True):
         image[row : row + 3, column : column + 3] = 255
     images[right] = images[right, :, ::-1]
@@ -157,11 +157,12 @@ def test_an_action_of_a_choice_and_an_amount(learner):
     fresh = treatments(500, 1)
     drug, dose = run.policy.act(fresh).T
     may = fresh["drugs"].list.len().to_numpy() == 2
+    right = (drug == "shot") == (fresh["x"].to_numpy() > 0)
     assert (drug[~may] == "pill").all()
-    assert np.mean((drug == "shot")[may] == (fresh["x"] > 0).to_numpy()[may]) > 0.85
+    assert right[may].mean() > 0.85
     assert abs(np.median(dose) - 70) < 10
     if run.evaluation:
-        truth = np.mean(((drug == "shot") == (fresh["x"] > 0)) - ((dose - 70) / 40) ** 2)
+        truth = np.mean(right - ((dose - 70) / 40) ** 2)
         assert run.evaluation.verdict == "better"
         assert run.evaluation.policy.low - 0.03 < truth < run.evaluation.policy.high + 0.03
 

@@ -21,6 +21,9 @@ from aftercast.models.networks import Networks
 
 # An actor as quick as the critic would circle the equilibrium and never reach it.
 ACTOR_PACE = 0.1
+# An unregularised softmax that settles early on the wrong action gets no gradient away from it.
+# This much likelihood, as a share of the policy's lead over the logs, keeps every action alive.
+BARRIER = 0.02
 
 
 class Classification(eqx.Module):
@@ -123,7 +126,7 @@ class ClassifierGame(Recipe):
         return loss, metrics
 
     def actor_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
-        inputs = context.batch.decision.inputs
+        _, inputs, logged = context.batch.decision
         q, behavior = networks.critic(inputs), networks.behavior(inputs)
 
         def score(action: Array, log_prob: Array) -> Array:
@@ -136,7 +139,12 @@ class ClassifierGame(Recipe):
             shares = jnp.log(self.kl_share), jnp.log1p(-self.kl_share)
             return tilt - jnp.logaddexp(shares[0] + log_ratio, shares[1])
 
-        return -expected_score(networks.actor(inputs), score, context.key), {}
+        policy = networks.actor(inputs)
+        gain = expected_score(policy, score, context.key)
+        if not (self.kl_share or self.negative_share):
+            lead = jnp.abs(gain - _log_q(q, logged).mean() / networks.temperature)
+            gain += BARRIER * jax.lax.stop_gradient(lead) * policy.log_prob(logged).mean()
+        return -gain, {}
 
 
 def _log_q(q: QFunction, action: Array) -> Array:

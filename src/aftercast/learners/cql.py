@@ -25,8 +25,6 @@ from aftercast.models.networks import UNSET, Networks
 
 # Unless it is set. The lower it is, the more the penalty alone decides the policy.
 TEMPERATURE_PER_PENALTY = 0.5
-# The critic knows the logs' habits less precisely than the clone did, so it is followed slowly.
-ACTOR_PACE = 0.03
 
 
 class Conservative(Recipe):
@@ -38,6 +36,7 @@ class Conservative(Recipe):
     logsumexp: bool = eqx.field(static=True)
     draws: int = eqx.field(static=True)
     actions: int | None = eqx.field(static=True)  # how many, if they can be listed
+    pace: float = eqx.field(static=True)  # of the actor
     cloning: bool = eqx.field(static=True, default=False)  # whether the actor still imitates
 
     def begin(self, networks: Networks, context: Context) -> Networks:
@@ -57,7 +56,7 @@ class Conservative(Recipe):
         if self.cloning:
             objectives.append(Objective("actor", cloning_loss))
         elif not self.actions:
-            objectives.append(Objective("actor", self.actor_loss, pace=ACTOR_PACE))
+            objectives.append(Objective("actor", self.actor_loss, pace=self.pace))
         if self.threshold is not None:
             objectives.append(Objective("log_penalty", self.lagrange_loss, pace=5))
         return tuple(objectives)
@@ -130,6 +129,8 @@ def plan(settings: CQL, task: Task) -> Plan:
         logsumexp=settings.form == "logsumexp",
         draws=settings.draws,
         actions=len(task.schema.action.labels) if task.discrete else None,  # type: ignore[union-attr]
+        # The critic knows the logs' habits less well than the clone, and over time slips add up.
+        pace=0.03 if task.far_sighted else 0.3,
     )
     n_step, warm = task.n_step(settings.n_step), settings.warm_start
     length = 0.4 if task.far_sighted else 2
