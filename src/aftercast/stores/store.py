@@ -113,7 +113,7 @@ def is_store(folder: str | os.PathLike[str]) -> bool:
 
 def arrays_of(logs: Logs) -> dict[str, NDArray[Any]]:
     numbers, codes, allowed, images = logs.observations
-    arrays = {"numbers": numbers, "codes": codes, "allowed": allowed}
+    arrays: dict[str, Any] = {"numbers": numbers, "codes": codes, "allowed": allowed}
     arrays |= {f"image-{index}": image for index, image in enumerate(images)}
     arrays |= {name: getattr(logs, name) for name in _COLUMNS}
     return {name: array for name, array in arrays.items() if array is not None}
