@@ -159,7 +159,9 @@ def classifier_plan(
     settings: ClassifierAC, task: Task, classes: Classification, softness: float | None = None
 ) -> Plan:
     game = ClassifierGame(classes, settings.caution, softness, *settings.shares)
-    length, n_step = 0.35 if task.far_sighted else 1, task.n_step(settings.n_step)
+    # A discrete choice turns on fine differences between odds, which take the longest to learn.
+    length = 0.35 if task.far_sighted and not task.discrete else 1
+    n_step = task.n_step(settings.n_step)
     phases = (
         Phase(Cloning(), length, n_step),
         Phase(BehaviorValues(classes), 1.5 * length, n_step),
