@@ -1,6 +1,8 @@
 """The errors that users are meant to read."""
 
+import os
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 
@@ -10,6 +12,12 @@ class InputError(ValueError):
 
 class DivergenceError(RuntimeError):
     """Training produced numbers that are not finite, so there is no policy."""
+
+
+def path_of(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} must be a path, not {value!r}.")
+    return Path(value).expanduser()
 
 
 def import_extra(module: str, extra: str) -> Any:

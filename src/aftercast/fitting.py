@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aftercast.errors import InputError
+from aftercast.errors import InputError, path_of
 from aftercast.evaluation.result import Evaluation
 from aftercast.hardware import Hardware, using
 from aftercast.jobs import Job
@@ -49,7 +49,7 @@ def fit(
     `callback` gets each line of metrics.jsonl as a dict, and `tensorboard` adds an event file.
     """
     job = Job.of(logs, learner, steps, discount, [seed], evaluate, holdout)
-    folders = [] if out is None else [Path(out).expanduser()]
+    folders = [] if out is None else [path_of("out", out)]
     return _carry_out(job, folders, overwrite, resume, callback, tensorboard, hardware)[0]
 
 
@@ -76,7 +76,7 @@ def fit_seeds(
 
 
 def seed_folder(out: str | os.PathLike[str], seed: int) -> Path:
-    return Path(out).expanduser() / f"seed-{seed}"
+    return path_of("out", out) / f"seed-{seed}"
 
 
 def _carry_out(

@@ -83,7 +83,7 @@ def test_goals_and_examples_are_files_and_the_report_claims_no_verdict(
     walks().write_csv("logs.csv")
     Path("wanted.csv").write_text("X\n7.0\n" if goal else "X\n6.8\n7.0\n7.2\n")
     Path("rows.csv").write_text("x\n3\n5.5\n8.5\n9.5\n")
-    options = "--observe x --time t --ends timeout --discount 0.9 --steps 2500 --out run"
+    options = "--observe x* --time t --ends timeout --discount 0.9 --steps 2500 --out run"
     assert main(f"fit logs.csv --learner {learner} {options}".split()) == 0
     assert main(f"act run rows.csv {goal} --out moves.csv".split()) == 0
     moves = pl.read_csv("moves.csv")["action"].to_numpy()

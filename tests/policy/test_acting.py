@@ -45,7 +45,6 @@ def test_a_past_is_the_same_however_the_rows_arrive(remembering, visits):
     assert remembering.choose(logs)[:, 0] == same
     shuffle = np.random.default_rng(0).permutation(120)
     assert remembering.act(visits[shuffle])[np.argsort(shuffle)] == same
-    assert remembering.act(visits.drop("t")) == same
     by_time = np.argsort(visits["t"], kind="stable")
     assert streamed(remembering, visits[by_time], 7)["rate"].to_numpy()[np.argsort(by_time)] == same
     episode = remembering.start()
@@ -63,7 +62,7 @@ def test_episodes_without_ids_are_cut_at_their_flags(remembering, visits):
 
 
 def test_an_unknown_past_is_refused(remembering, visits, monkeypatch):
-    for rows in visits.drop("id"), visits[0].drop("id"):
+    for rows in visits.drop("id"), visits[0].drop("id"), visits.drop("t"):
         with pytest.raises(ac.InputError, match=r"policy\.start\(\).*'id'"):
             remembering.act(rows)
     with pytest.raises(ac.InputError, match="one row at a time"):
@@ -119,6 +118,11 @@ def test_a_propensity_is_how_often_its_action_is_taken(masked, sample):
         assert count / 20_000 == pytest.approx(propensity, abs=0.01)
     assert masked.act(rows, sample=sample, explore=0.2, seed=0).tolist() == [*decisions["drug"]]
     assert streamed(masked, rows, 7000, chance=(sample, 0.2, 0))["drug"].equals(decisions["drug"])
+
+
+def test_one_seed_draws_anew_at_each_step_of_an_episode(masked):
+    row, episode = {"y": [0.0], "site": ["3"], "offered": [["none", "shot"]]}, masked.start()
+    assert {episode.act(row, explore=1, seed=1)[0] for _ in range(20)} == {"none", "shot"}
 
 
 def test_amounts_explore_within_bounds_and_claim_no_propensity(untrained, visits):

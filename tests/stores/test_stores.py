@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
@@ -13,7 +14,9 @@ from aftercast.cli import main
 from aftercast.evaluation import fingerprints
 from aftercast.logs import write_table
 from aftercast.stores import dealing
-from aftercast.training.streaming import Rotations
+from aftercast.training.streaming import Rotation, Rotations
+from aftercast.training.trainer import Trainer
+from aftercast.training.updates import Schedule
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -72,16 +75,18 @@ def transitions(*parts):
         {"episode": "id", "time": "t", "terminal": "over", "action": "drug", "allowed": "open"},
         {"episode": "id", "time": "t", "group": "ward", "ends": "timeout", "action": "dose"},
         {"terminal": "over", "timeout": "paused", "action": ["drug", "dose"], "lag": "reward"},
-        {"one_step": True, "action": "drug"},
+        {"one_step": True, "action": "drug", "action_cost": {"brew": 1 / 16}},
+        {"one_step": True, "action": "drug", "group": "ward", "time": "t"},
+        {"terminal": "over", "action": "drug", "group": "ward", "time": "t"},
     ],
-    ids=["ids", "groups", "flags", "one step"],
+    ids=["ids", "groups", "flags", "prices", "one step in groups", "flags in groups"],
 )
 def test_a_store_holds_what_reading_whole_would(roles, suffix):
     frame = visits().sample(fraction=1, shuffle=True, seed=0) if "time" in roles else visits()
     write_table(frame, path := f"logs.{suffix}")
     roles = roles | {"observe": ["x", "site"]}
     whole, store = ac.read_logs(path, **roles), ac.convert(path, "store", **roles)
-    assert len(store.shards) == 4
+    assert (len(store.shards), store.schema) == (4, whole.schema)
     assert transitions(*store.shards).equals(transitions(whole))
     assert (store.roles, len(store)) == (whole.roles, 600)
     for name in "episodes", "groups", "transitions", "timeouts", "mean_return", "action_high":
@@ -105,6 +110,37 @@ def test_one_long_run_is_cut_into_blocks_and_at_its_gaps():
     assert store.sample.one_run
     with pytest.raises(ac.InputError, match=r"row 2 .*Sort the rows"):
         ac.convert(frame.reverse(), "other", **roles)
+
+
+def test_lagged_decisions_that_stand_alone_keep_their_own_keys():
+    roles = {"observe": "x", "lag": "reward", "action": "drug", "one_step": True, "time": "t"}
+    ours = transitions(*ac.convert(visits(), "store", **roles).shards)
+    assert ours["key"].equals(transitions(ac.read_logs(visits(), **roles))["key"])
+    assert ours["previous_reward"].null_count() == 12  # once a block
+
+
+def test_a_rare_fraction_among_whole_actions_is_not_taken_for_a_label():
+    for row in range(0, 600, 150):
+        frame = visits().with_columns(action=pl.Series(["0", "2"] * 300).scatter(row, "0.5"))
+        write_table(frame, "logs.csv")
+        with suppress(ac.InputError):
+            store = ac.convert("logs.csv", f"store-{row}", observe="x", one_step=True)
+            assert store.schema.action.kind == "continuous"
+
+
+def test_a_rare_reward_in_any_shard_is_within_a_classifiers_reach():
+    frame = bandit(600).with_columns(reward=pl.Series([1.0] * 599 + [1000.0]))
+    shards = ac.convert(frame, "store", observe="x", one_step=True).shards
+    shards = sorted(shards, key=lambda shard: shard.rewards.max())
+    course = Trainer(shards[0], 0.9, 0, shards=shards)._course(ac.ClassifierAC(), 1)
+    scaling = course.units.scaling
+    assert scaling.logged_values(scaling.value_bounds)[1] == pytest.approx(1000)
+
+
+def test_a_shards_turn_is_as_long_as_its_rows():
+    rotation, schedule = Rotation(0, lambda index: index, (1000, 3000)), Schedule(90, 0, 0)
+    assert [*rotation.turns(0, schedule, 100, None)] == [(0, 20), (1, 80), (0, 90)]
+    assert [*rotation.turns(20, schedule, 100, None)] == [(1, 80), (0, 90)]
 
 
 def test_hdf5_and_images_are_converted_in_batches():
@@ -161,6 +197,8 @@ def test_the_commands_take_a_store_and_never_judge_on_its_training_rows(monkeypa
     held = len(ac.Store("store").shards[-1])
     for source in "store", "logs.csv":
         assert json.loads(command(f"evaluate run {source} --json"))["episodes"] == held
+    command("fit store --learner crr --steps 200 --no-evaluate --out all")
+    assert "trained on all of these" in command("evaluate all store")
     assert "keeps the roles" in command("fit store --observe x --out other", 2)
     assert "last shard" in command("fit store --holdout 0.5 --out other", 2)
     assert "is a store" in command("act run store --out a.csv", 2)

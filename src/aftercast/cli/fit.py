@@ -1,7 +1,7 @@
 """`aftercast fit`."""
 
 import sys
-from dataclasses import asdict, fields, make_dataclass
+from dataclasses import asdict, fields, make_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,8 +12,8 @@ from aftercast.cli.flags import RoleFlags, Switch, flags_of, for_another_file, o
 from aftercast.cli.requirement import RequireFlag, check_verdict
 from aftercast.errors import InputError
 from aftercast.hardware import Hardware
-from aftercast.learners.settings import LEARNERS, PUBLISHED_CRR, Learner
-from aftercast.logs import Roles, printable, read_rows
+from aftercast.learners.settings import LEARNERS, PUBLISHED_CRR, RCE, Learner
+from aftercast.logs import printable, read_rows
 from aftercast.runs import Run
 
 if TYPE_CHECKING:
@@ -88,9 +88,11 @@ def fit(
         raise InputError("Use --seed or --seeds, not both.")
     if require and not evaluate:
         raise InputError("--require needs a verdict. Leave out --no-evaluate.")
-    roles = roles or Roles()
-    chosen = _learner(learner, asdict(settings) if settings else {}, roles)
+    chosen = _learner(learner, asdict(settings) if settings else {})
     read = open_logs(logs, roles)
+    if isinstance(chosen, RCE):
+        examples = read_rows(chosen.examples, for_another_file(read.roles, None))
+        chosen = replace(chosen, examples=examples)
     for concern in read.concerns():
         print(f"Note: {concern}", file=sys.stderr)
     options: dict[str, Any] = {
@@ -125,7 +127,7 @@ def _describe(run: Run, folder: Path) -> None:
         print(f"Report: {printable(folder / 'report.html')}")
 
 
-def _learner(name: str, settings: dict[str, Any], roles: Roles) -> Learner:
+def _learner(name: str, settings: dict[str, Any]) -> Learner:
     given = {option: value for option, value in settings.items() if value is not None}
     name = name.lower().replace("_", "-")
     if name == "crr-published":
@@ -138,9 +140,7 @@ def _learner(name: str, settings: dict[str, Any], roles: Roles) -> Learner:
             f"--{option.replace('_', '-')} does not apply to {name}. Leave it out, or choose a "
             f"--learner that takes it: {', '.join(takers)}."
         )
-    if "examples" in given:
-        given["examples"] = read_rows(given["examples"], for_another_file(roles, None))
     if "candidates" in given:
         shared = {f.name: given[f.name] for f in fields(Learner) if f.name in given}
-        given["candidates"] = [_learner(each, shared, roles) for each in given["candidates"]]
+        given["candidates"] = [_learner(each, shared) for each in given["candidates"]]
     return kind(**given)

@@ -5,6 +5,7 @@ and content, episode by episode, since short discrete episodes coincide by chanc
 is put to the file as a whole: do the episodes that share an id *nearly all* repeat what was done?
 """
 
+import math
 import zlib
 from collections.abc import Sequence
 from enum import IntEnum
@@ -40,18 +41,23 @@ MOST_SAMPLED_ROWS, MOST_SAMPLED_EPISODES = 3_000_000, 500_000
 
 
 def fingerprints(training: Sequence[Logs], held_out: Logs | None = None) -> Hashes:
-    parts, rows = list[Hashes](), 0
+    # In one long run, each row has a fingerprint.
+    counts = [(len(s), len(s) if s.one_run else len(s.episode_keys)) for s in training]
+    rows, episodes = np.sum(counts, 0)
+    excess = max(rows / MOST_SAMPLED_ROWS, episodes / MOST_SAMPLED_EPISODES)
+    stride, parts = math.ceil(excess) if len(training) > 1 else 1, []
     for shard in training:
-        parts.append(_hashes(shard)[0])
-        rows += len(shard)
-        if rows > MOST_SAMPLED_ROWS or sum(map(len, parts)) > MOST_SAMPLED_EPISODES:
-            break
-    for hashes in parts:
-        hashes[:, Part.TRAINED] = WHOLE if len(parts) == len(training) else SAMPLED
+        parts.append(_hashes(shard if stride == 1 else _every(stride, shard))[0])
+        parts[-1][:, Part.TRAINED] = WHOLE if stride == 1 else SAMPLED
     if held_out is not None:
         parts.append(_hashes(held_out)[0])
         parts[-1][:, Part.TRAINED] = HELD_OUT
     return np.concatenate(parts)
+
+
+def _every(stride: int, logs: Logs) -> Logs:
+    places = np.arange(len(logs)) if logs.one_run else logs.row_episodes()
+    return logs.take(places % stride == 0)
 
 
 def trained_rows(logs: Logs, stored: Hashes) -> Mask:

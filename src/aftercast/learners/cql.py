@@ -3,6 +3,9 @@
 The critic minimises ½·(Q − target)² + penalty·(V − Q(s, a)), with TD under the policy. V is
 temperature·log mean exp(Q / temperature) over all actions, or E_π Q in Equation 2 of Eysenbach
 et al. The actor maximises Q + temperature·entropy, which for discrete actions is a softmax of Q.
+
+The mean and the entropy are relative to a prior: uniform, or a clone of the logging policy. With
+the clone, Q is an offset from its log-density, which the critic then need not learn.
 """
 
 from dataclasses import replace
@@ -13,6 +16,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from aftercast.errors import InputError
 from aftercast.learners.bc import cloning_loss
 from aftercast.learners.groundwork import advantage_spread, groundwork
 from aftercast.learners.losses import expected_score, td_loss
@@ -36,6 +40,7 @@ class Conservative(Recipe):
     logsumexp: bool = eqx.field(static=True)
     draws: int = eqx.field(static=True)
     actions: int | None = eqx.field(static=True)  # how many, if they can be listed
+    from_clone: bool = eqx.field(static=True)  # the prior
     pace: float = eqx.field(static=True)  # of the actor
     cloning: bool = eqx.field(static=True, default=False)  # whether the actor still imitates
 
@@ -49,6 +54,7 @@ class Conservative(Recipe):
             actor=IndifferentActor(self.actions) if self.actions else networks.actor,
             temperature=TEMPERATURE_PER_PENALTY * penalty if temperature is None else temperature,
             log_penalty=jnp.log(penalty),
+            behavior=networks.actor if self.from_clone else UNSET,
         )
 
     def objectives(self) -> tuple[Objective, ...]:
@@ -86,6 +92,8 @@ class Conservative(Recipe):
     def over_all_actions(self, networks: Networks, context: Context) -> Candidates:
         """Draws from the uniform, π(s) and π(s′), weighted so that each stands for the uniform."""
         batch, keys = context.batch, jax.random.split(context.key, 3)
+        if self.from_clone:
+            return networks.behavior(batch.decision.inputs).candidates(context.key, self.draws)
         policy = _policy(networks, batch.decision.inputs)
         pooled, log_uniform = policy.uniform(keys[0], self.draws)
         if self.actions:
@@ -101,7 +109,8 @@ class Conservative(Recipe):
         policy, q = networks.actor(inputs), networks.critic(inputs)
 
         def score(action: Array, log_prob: Array) -> Array:
-            return q(action).value() / networks.temperature - log_prob
+            log_prior = networks.behavior(inputs).log_prob(action) if self.from_clone else 0
+            return q(action).value() / networks.temperature + log_prior - log_prob
 
         error = jnp.square(policy.mode() - action).mean()
         return -expected_score(policy, score, context.key), {"action error": error}
@@ -121,24 +130,29 @@ def _policy(networks: Networks, inputs: Inputs) -> Distribution:
 
 
 def plan(settings: CQL, task: Task) -> Plan:
+    n_step, warm = task.n_step(settings.n_step), settings.warm_start
+    # A critic learns the logs' habits less precisely than a clone, and over time slips add up.
+    drifts = task.far_sighted and not task.discrete
+    from_clone = settings.prior == "clone" or (settings.prior is None and drifts and warm > 0)
+    if from_clone and task.discrete:
+        raise InputError("Over discrete actions CQL is exact, and needs no prior. Leave it unset.")
     recipe = Conservative(
         task.in_critic_units(settings.penalty),
         task.in_critic_units(settings.temperature),
         task.in_critic_units(settings.threshold),
-        softness=settings.caution * task.softness(0.3, 0.5, 1.2),
+        softness=settings.caution * (0.35 if from_clone else task.softness(0.3, 0.5, 1.2)),
         logsumexp=settings.form == "logsumexp",
         draws=settings.draws,
         actions=len(task.schema.action.labels) if task.discrete else None,  # type: ignore[union-attr]
-        # The critic knows the logs' habits less well than the clone, and over time slips add up.
-        pace=0.03 if task.far_sighted else 0.3,
+        from_clone=from_clone,
+        pace=0.03 if drifts and not from_clone else 0.3,
     )
-    n_step, warm = task.n_step(settings.n_step), settings.warm_start
-    length = 0.4 if task.far_sighted else 2
+    length = 0.65 if task.far_sighted else 2
     architecture = settings.architecture(chooser="softmax" if task.discrete else None)
     last = Phase(recipe, length * (1 - warm), n_step)
     if not warm:
         return Plan(architecture, (last,))
-    if task.discrete:
+    if task.discrete or from_clone:
         return Plan(architecture, (groundwork(task, n_step, length * warm), last))
     # An actor let loose before the penalty has shaped the critic would run off at once.
     shaping = Phase(replace(recipe, cloning=True), length * warm / 2, n_step)

@@ -11,6 +11,7 @@ from aftercast.models.architecture import Architecture, Body, EncoderFactory, En
 Filter = Literal["exp", "binary", "binary_max"]
 Improvement = Literal["kl", "exp", "best", "none"]
 Form = Literal["logsumexp", "expected"]
+Prior = Literal["uniform", "clone"]
 Regularize = Literal["none", "actor", "critic"]
 Decay = Literal["cosine", "none"]
 
@@ -50,6 +51,7 @@ _CHECKS: dict[str, checks.Check] = {
     "filter": checks.one_of(Filter),
     "improve": checks.one_of(Improvement),
     "form": checks.one_of(Form),
+    "prior": checks.one_of(Prior),
     "regularize": checks.one_of(Regularize),
 }
 
@@ -238,16 +240,20 @@ class CQL(WithCritic):
     """The weight of CQL's or ReBRAC's penalty. Higher stays nearer the logs. Unset, it adapts."""
     form: Form = "logsumexp"
     """What CQL's penalty lowers: a soft maximum over all actions, or the policy's mean."""
+    prior: Prior | None = None
+    """What CQL weighs actions by. Unset: a clone for long continuous tasks, or else uniform."""
     threshold: float | None = None
     """Adjust CQL's penalty so that its gap in value stays at this, in reward units."""
     temperature: float | None = None
     warm_start: float = 0.6
     """The share of CQL's steps spent cloning first."""
     draws: int = 2
-    components: int = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._refuse(
+            self.prior == "clone" and not self.warm_start, "That prior needs a warm_start."
+        )
         self._refuse(self.warm_start == 1, "warm_start must be below 1.")
         self._refuse(
             not self.warm_start and self.penalty is None,

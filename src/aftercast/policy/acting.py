@@ -166,11 +166,12 @@ class Policy:
         sample: bool = False,
         explore: float = 0,
         seed: int | None = None,
+        step: int = 0,
     ) -> NDArray[Any]:
         action = self.schema.action
         if not sample and explore == 0:
             return action.decode(self.scaling.logged_actions(self._program.ask(modes, situations)))
-        chance = Chance(sample, explore, seed)
+        chance = Chance(sample, explore, seed, step)
         return action.decode(chance.take(self._program, situations, action, self.scaling).actions)
 
     def _situations(self, rows: Any, goal: Any) -> Inputs | Situations:
@@ -226,6 +227,7 @@ class Episode:
         self.policy = policy
         self._goal = None if goal is None else policy._goal(goal)
         self._past: Inputs | None = None
+        self._steps = 0  # so that one seed draws anew at each
 
     def act(
         self,
@@ -238,8 +240,9 @@ class Episode:
     ) -> NDArray[Any]:
         """As `Policy.act`. A `goal` stands in for the episode's own at this step."""
         window, past = self._step(self.policy.schema.encode(row), goal)
-        action = self.policy._act(window, sample, explore, seed)
-        self._past = past  # only now, so that a refused step can be tried again
+        action = self.policy._act(window, sample, explore, seed, self._steps)
+        # Only now, so that a refused step can be tried again.
+        self._past, self._steps = past, self._steps + 1
         return action
 
     def decide(
@@ -253,10 +256,11 @@ class Episode:
         keep: Names = (),
     ) -> pl.DataFrame:
         """As `Policy.decide`, in place of `act`."""
-        observation, chance = self.policy.schema.encode(row), Chance(sample, explore, seed)
+        chance = Chance(sample, explore, seed, self._steps)
+        observation = self.policy.schema.encode(row)
         window, past = self._step(observation, goal)
         decision, _ = self.policy._decisions(row, observation, window, chance, keep)
-        self._past = past
+        self._past, self._steps = past, self._steps + 1
         return decision
 
     def _step(self, row: Observations, goal: Any) -> tuple[Inputs, Inputs | None]:
@@ -332,7 +336,7 @@ def _for_each(goal: Inputs | None, rows: int) -> Inputs | None:
 
 
 def _kept(rows: Any, keep: Names, taken: Sequence[str]) -> list[pl.Series]:
-    if not (names := [keep] if isinstance(keep, str) else list(keep)):
+    if not (names := [keep] if isinstance(keep, str) else [*map(str, keep or ())]):
         return []
     if not is_table(rows):
         raise InputError("An array has no columns to keep. Pass a DataFrame.")

@@ -24,12 +24,12 @@ class Taken(NamedTuple):
 class Chance:
     """One stream of random numbers, so that no two batches repeat each other's draws."""
 
-    def __init__(self, sample: bool, explore: float, seed: int | None):
+    def __init__(self, sample: bool, explore: float, seed: int | None, step: int = 0):
         if seed is not None:
             require_seed(seed)
         self.sample, self.explore = sample, require_share("explore", explore)
         # A stream of its own, or a simulator with the same seed would draw the same numbers.
-        self.rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0xAC7,)))
+        self.rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0xAC7 + step,)))
 
     def take(
         self, program: Program, rows: Inputs | Situations, action: Actions, scaling: Scaling

@@ -112,7 +112,9 @@ class Pasts:
         table = from_memory(rows if is_table(rows) else {}, "rows")
         cuts = ("timeout",) if roles.episode else ("group", "terminal", "timeout")
         names = {role: name for role in ("time", *cuts) if (name := getattr(roles, role))}
-        needed = roles.episode or tuple(names.values())
+        needed = (
+            (*roles.episode, *filter(None, [roles.time])) if roles.episode else [*names.values()]
+        )
         if not roles.one_step and not (needed and all(map(table.find, needed))):
             columns = f", or give the rows {listed(needed)} as the logs had" if needed else ""
             raise InputError(

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import safetensors.numpy
 
-from aftercast.errors import InputError
+from aftercast.errors import InputError, path_of
 from aftercast.logs import Roles, Schema
 from aftercast.logs.wording import quoted
 from aftercast.models.architecture import Architecture, EncoderFactory
@@ -48,7 +48,7 @@ def load_policy(run: str | os.PathLike[str], *, encoder: EncoderFactory | None =
 
     A run holds no code, so one that was fitted with your own `encoder` needs it again.
     """
-    folder = Path(run).expanduser()
+    folder = path_of("run", run)
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} has no {MANIFEST}. Give the folder that fit wrote, its out.")
     try:

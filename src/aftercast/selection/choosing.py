@@ -159,5 +159,6 @@ def _pessimistic_choice(
 
 
 def _fallback(obstacle: str, settings: Auto) -> str:
-    why = "it is first on your list" if settings.candidates else "it is the most dependable"
-    return f"{obstacle} Of the candidates, {why}."
+    why = "it is the first listed" if settings.candidates else "it is the most dependable"
+    field = "candidates" if settings.max_change is None else "candidates within your limit"
+    return f"{obstacle} Of the {field}, {why}."

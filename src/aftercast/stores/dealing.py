@@ -4,6 +4,7 @@ import io
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,10 @@ _ROW, _UNIT = "\0row", "\0unit"
 
 
 def deal(source: Any, roles: Roles, scratch: Path) -> Iterator[Logs]:
-    """Each pile as logs, with a schema of its own. The first one settles what the roles infer."""
+    """Each pile as logs, with a schema of its own. The first one settles what the roles infer.
+
+    Prices are not yet taken from the rewards, since a pile may lack a priced action.
+    """
     rows = size = 0
     for batch in open_batches(source, roles, BATCH_ROWS):
         rows, size = rows + batch.height, size + int(batch.select(batch.names).estimated_size())
@@ -40,7 +44,7 @@ def deal(source: Any, roles: Roles, scratch: Path) -> Iterator[Logs]:
     count = max(-(-rows // PILE_ROWS), -(-size // PILE_BYTES))
     batches = open_batches(source, roles, BATCH_ROWS)
     first = next(batches)
-    dealer = _Dealer(resolve(first, roles), scratch, count)
+    dealer = _Dealer(replace(resolve(first, roles), action_cost=()), scratch, count)
     for batch in chain([first], batches):
         dealer.add(batch)
     if (largest := max(dealer.rows.values())) > limits.SHARDS_AN_EPISODE * rows / count:
@@ -57,9 +61,37 @@ def deal(source: Any, roles: Roles, scratch: Path) -> Iterator[Logs]:
             locate=lambda row, numbers=frame[_ROW]: locate(numbers[row]),  # type: ignore[misc]
             notes=[*first.notes],
         )
-        logs = dealer.read(table, roles)
+        logs = dealer.read(table, roles, frame[_ROW].to_numpy().astype(np.uint64))
         roles = logs.roles
         yield logs
+
+
+class Numbering:
+    """Episodes in groups, without ids of their own, count from the group that appears first.
+
+    That takes all the piles, and until then each one's key is the first row of its group.
+    """
+
+    def __init__(self) -> None:
+        self._groups: list[tuple[NDArray[np.uint64], NDArray[np.intp]]] = []
+
+    def add(self, pile: Logs) -> None:
+        if pile.roles.group and not pile.roles.episode:
+            self._groups.append(np.unique(pile.episode_keys, return_counts=True))
+
+    def finished(self, pile: Logs) -> Logs:
+        if not self._groups:
+            return pile
+        (firsts, earlier), keys = self._in_order, pile.episode_keys
+        within = np.arange(len(keys)) - np.searchsorted(keys, keys)
+        places = earlier[np.searchsorted(firsts, keys)] + within
+        return replace(pile, episode_keys=mixed(places.astype(np.uint64)))
+
+    @cached_property
+    def _in_order(self) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+        firsts, counts = map(np.concatenate, zip(*self._groups, strict=True))
+        order = np.argsort(firsts)
+        return firsts[order], counts[order].cumsum() - counts[order]
 
 
 class _Dealer:
@@ -98,15 +130,21 @@ class _Dealer:
         path.unlink()
         return pl.concat(parts, how="vertical_relaxed", rechunk=True)
 
-    def read(self, table: Table, roles: Roles) -> Logs:
+    def read(self, table: Table, roles: Roles, rows: NDArray[np.uint64]) -> Logs:
+        """Episodes without ids get the keys that they would if the file were read whole."""
         if self._ids:
             logs = logs_of(table, roles)
+            if not roles.episode:
+                groups, first = np.unique(id_keys(table, self._ids), return_index=True)
+                firsts = rows[first[np.searchsorted(groups, logs.group_keys)]]
+                logs = replace(logs, episode_keys=firsts)  # for `Numbering` to finish
             return logs if len(self.rows) == 1 else replace(logs, one_run=False)
         # Where a block ends, only the recording does.
         ends = "timeout" if self._in_blocks and not roles.one_step else roles.ends
         logs = logs_of(table, replace(roles, episode=(_UNIT,), max_gap=self._gap, ends=ends))
         own = replace(logs.roles, episode=(), max_gap=roles.max_gap, ends=roles.ends)
-        return replace(logs, roles=own, one_run=is_one_run(roles))
+        keys = mixed(rows) if roles.one_step else logs.episode_keys
+        return replace(logs, roles=own, one_run=is_one_run(roles), episode_keys=keys)
 
     def _units(self, batch: Table, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
         roles, ends = self.roles, np.zeros(batch.height, bool)

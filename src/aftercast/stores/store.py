@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from aftercast.errors import InputError
+from aftercast.errors import InputError, path_of
 from aftercast.logs import Logs, Observations, ObservationSchema, Roles, Schema, printable
 from aftercast.logs.formats import STORE_MANIFEST
 
@@ -31,7 +31,7 @@ class Store:
     """
 
     def __init__(self, folder: str | os.PathLike[str]):
-        self.folder = Path(folder).expanduser()
+        self.folder = path_of("folder", folder)
         name = printable(self.folder)
         if not is_store(self.folder):
             raise InputError(f"{name} has no {STORE_MANIFEST}. Give the folder that convert wrote.")

@@ -48,8 +48,14 @@ def measure(sources: Sequence[str], envs: Sequence[str], budget: Budget, seed: i
     datasets = [_checked(source, env) for source, env in zip(sources, envs, strict=True)]
     learners = {
         "One-step RL": OneStep(n_step=1, hidden=budget.hidden),
+        # With the uniform prior nothing but the critic holds the actor, which is the paper's point.
         "CQL": CQL(
-            n_step=1, hidden=budget.hidden, warm_start=budget.warm_start, draws=budget.draws
+            prior="uniform",
+            components=1,
+            n_step=1,
+            hidden=budget.hidden,
+            warm_start=budget.warm_start,
+            draws=budget.draws,
         ),
     }
     runs = [

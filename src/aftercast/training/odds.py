@@ -9,7 +9,7 @@ from aftercast.errors import InputError
 from aftercast.learners.settings import ClassifierAC
 from aftercast.logs import Logs, option
 from aftercast.models.scaling import Scaling
-from aftercast.training.units import logged_returns, value_bounds
+from aftercast.training.units import logged_returns
 
 # Odds beyond this many times the largest value are an actor's exploit, and are not backed up.
 MOST_RATIO = 100.0
@@ -27,6 +27,7 @@ def prepared(logs: Logs, scaling: Scaling, discount: float, learner: ClassifierA
     assert logs.rewards is not None
     rewards, ongoing = logs.rewards, logs.rewards[~logs.terminal].min(initial=0)
     per_step = discount == 1 and ongoing < 0
+    highest = float(scaling.logged_values(scaling.value_bounds)[1])
     if per_step:
         if np.ptp(np.diff(logs.starts)):
             raise InputError(
@@ -35,11 +36,12 @@ def prepared(logs: Logs, scaling: Scaling, discount: float, learner: ClassifierA
                 "another learner."
             )
         # Episodes of one length all gain the same, but a value's share depends on its step.
+        highest -= ongoing * logs.starts[1]
         logs, ongoing = replace(logs, rewards=(rewards := rewards - ongoing)), 0
     # Every value rises by the same amount, as if an ended episode went on paying the shift.
     zero = min(ongoing and ongoing / (1 - discount), rewards[logs.terminal].min(initial=0))
     typical = float(logged_returns(logs, discount).mean() - zero) or 1.0
-    most = (value_bounds(logs, discount)[1] - zero) / typical
+    most = (highest - zero) / typical
     most *= MOST_RATIO if learner.shares[0] else 1
     return Prepared(logs, _units(scaling, zero, typical, most), not per_step)
 

@@ -23,12 +23,11 @@ FEWEST_PASSES, MOST_PASSES = 0.5, 2.0
 class Rotation(NamedTuple):
     first: Replay
     build: Callable[[int], Replay]
-    shards: int
-    rows: int  # of the longest
+    rows: tuple[int, ...]  # of each shard
 
     @classmethod
     def of(cls, replay: Replay) -> Self:
-        return cls(replay, lambda index: replay, 1, 0)
+        return cls(replay, lambda index: replay, (0,))
 
     def turns(
         self, step: int, schedule: Schedule, batch_size: int, mesh: Mesh | None
@@ -36,25 +35,29 @@ class Rotation(NamedTuple):
         """From `step` on, each replay and the step at which its turn ends."""
         if step == schedule.steps:
             return
-        if self.shards == 1:
+        if (shards := len(self.rows)) == 1:
             yield replicated(self.first, mesh), schedule.steps
             return
-        bounds = np.array([FEWEST_PASSES, MOST_PASSES]) * self.rows / batch_size
-        length = max(1, int(np.clip(schedule.steps // self.shards, *bounds)))
-        count = -(-schedule.steps // length)
+        passes = np.clip(schedule.steps * batch_size / sum(self.rows), FEWEST_PASSES, MOST_PASSES)
+        lengths = np.ceil(passes * np.array(self.rows) / batch_size).astype(int)
+        # A later phase goes on to shards that the earlier ones may not have reached.
+        first = schedule.phase * int(np.ceil(schedule.steps / lengths.mean()))
+        order = (first + np.arange(shards * (1 + schedule.steps // lengths.sum()))) % shards
+        ends = np.minimum(lengths[order].cumsum(), schedule.steps)
+        turns = range(
+            np.searchsorted(ends, step, "right"), np.searchsorted(ends, schedule.steps) + 1
+        )
 
         def prepared(turn: int) -> Replay:
-            # A later phase goes on to shards that the earlier ones may not have reached.
-            index = (schedule.phase * count + turn) % self.shards
-            return replicated(self.build(index) if index else self.first, mesh)
+            return replicated(self.build(int(order[turn])) if order[turn] else self.first, mesh)
 
         with ThreadPoolExecutor(1) as thread:
-            ahead = thread.submit(prepared, step // length)
-            for following in range(step // length + 1, count + 1):
+            ahead = thread.submit(prepared, turns[0])
+            for turn in turns:
                 replay = ahead.result()
-                if following < count:
-                    ahead = thread.submit(prepared, following)
-                yield replay, min(following * length, schedule.steps)
+                if turn + 1 in turns:
+                    ahead = thread.submit(prepared, turn + 1)
+                yield replay, int(ends[turn])
 
 
 class Rotations:
@@ -70,7 +73,10 @@ class Rotations:
         shift: int | None,
     ):
         self.shards, self.adapt = shards, adapt
-        self.rows = max(len(shard.observations.numbers) for shard in shards)
+        self.rows, stored = zip(
+            *((len(s), len(s.observations.numbers)) for s in shards), strict=True
+        )
+        self.longest: int = max(stored)
         self.replays = partial(
             Replays, scaling=scaling, discount=discount, encoding=encoding, shift=shift
         )
@@ -80,11 +86,11 @@ class Rotations:
         def build(index: int) -> Replay:
             return self._replays_of(index)(n_step)
 
-        return Rotation(self.first(n_step), build, len(self.shards), self.rows)
+        return Rotation(self.first(n_step), build, self.rows)
 
     def _replays_of(self, index: int) -> Replays:
         logs = self.adapt(self.shards[index])
         if len(self.shards) > 1:
-            images = tuple(padded(each, self.rows) for each in logs.observations.images)
+            images = tuple(padded(each, self.longest) for each in logs.observations.images)
             logs = replace(logs, observations=logs.observations._replace(images=images))
-        return self.replays(logs, size=capacity(self.rows))
+        return self.replays(logs, size=capacity(self.longest))

@@ -1,10 +1,9 @@
 """A policy as one ONNX file. The graph is translated from the JAX function that acts."""
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aftercast.errors import InputError, import_extra
+from aftercast.errors import InputError, import_extra, path_of
 from aftercast.logs import printable
 from aftercast.logs.writing import whole_or_not_at_all
 
@@ -13,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def export(policy: "Policy", path: str | os.PathLike[str]) -> None:
-    path = Path(path).expanduser()
+    path = path_of("path", path)
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{printable(path)}: end the name in .onnx.")
     import_extra("onnx", "onnx")
