@@ -147,7 +147,7 @@ def plan(settings: CQL, task: Task) -> Plan:
         from_clone=from_clone,
         pace=0.03 if drifts and not from_clone else 0.3,
     )
-    length = 0.65 if task.far_sighted else 2
+    length = 0.45 if task.far_sighted else 2
     architecture = settings.architecture(chooser="softmax" if task.discrete else None)
     last = Phase(recipe, length * (1 - warm), n_step)
     if not warm:

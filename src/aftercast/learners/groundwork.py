@@ -33,7 +33,7 @@ def groundwork(task: Task, n_step: int | None, length: float | None = None) -> P
     n_step = task.n_step(n_step)
     seldom_cut = task.schema.action.kind == "continuous" and n_step * task.cut_share < SELDOM
     return Phase(
-        Groundwork(seldom_cut=seldom_cut), length or (0.55 if task.far_sighted else 1), n_step
+        Groundwork(seldom_cut=seldom_cut), length or (0.35 if task.far_sighted else 1), n_step
     )
 
 

@@ -60,5 +60,5 @@ def plan(settings: IQL, task: Task) -> Plan:
     recipe = ImplicitQ(
         settings.expectile, temperature, settings.caution * task.softness(0.5, 0.4, 1.0)
     )
-    phase = Phase(recipe, 0.6 if task.far_sighted else 1, task.n_step(settings.n_step))
+    phase = Phase(recipe, 0.5 if task.far_sighted else 1, task.n_step(settings.n_step))
     return Plan(settings.architecture(), (phase,), state_value=True)

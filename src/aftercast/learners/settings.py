@@ -65,8 +65,8 @@ class Learner:
     """Widths of the hidden layers. Unset: 128 128 for the policy, and 64 64 for critics."""
     network: Body = "normalized"
     """Layers with normalisation, plain ReLU layers, or a residual block for each width."""
-    components: int = 3
-    """Gaussians in the policy, for continuous actions."""
+    components: int = 1
+    """Gaussians in the policy, for continuous actions. Unset: 3 for CRR, and otherwise 1."""
     history: int = 1
     """Steps that a recurrent policy remembers, the present one included."""
     frames: int = 1
@@ -136,9 +136,6 @@ class BC(Learner):
     name: ClassVar[str] = "bc"
     needs_rewards: ClassVar[bool] = False
 
-    # Where the logs have no clear modes, the heaviest component is an arbitrary one.
-    components: int = 1
-
 
 @dataclass(frozen=True, kw_only=True)
 class WithCritic(Learner):
@@ -168,6 +165,7 @@ class CRR(WithCritic):
     """How an action's advantage becomes its weight."""
     temperature: float | None = None
     """In reward units. Higher stays nearer the logs. Unset, it adapts."""
+    components: int = 3
     critics: int = 1
     atoms: int = 1
     """Atoms of a distributional critic; 1 is a scalar critic."""
@@ -284,7 +282,6 @@ class ReBRAC(WithCritic):
 
     penalty: float | None = None
     actor_every: int = 2
-    components: int = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()

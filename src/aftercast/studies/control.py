@@ -51,7 +51,6 @@ def measure(sources: Sequence[str], envs: Sequence[str], budget: Budget, seed: i
         # With the uniform prior nothing but the critic holds the actor, which is the paper's point.
         "CQL": CQL(
             prior="uniform",
-            components=1,
             n_step=1,
             hidden=budget.hidden,
             warm_start=budget.warm_start,
