@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from aftercast.evaluation.result import Evaluation as Evaluation
     from aftercast.fitting import fit as fit
     from aftercast.fitting import fit_seeds as fit_seeds
-    from aftercast.hardware import Hardware as Hardware
+    from aftercast.fitting.hardware import Hardware as Hardware
+    from aftercast.fitting.runs import Run as Run
     from aftercast.learners.settings import BC as BC
     from aftercast.learners.settings import CQL as CQL
     from aftercast.learners.settings import CRR as CRR
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from aftercast.logs import read_logs as read_logs
     from aftercast.policy.acting import Policy as Policy
     from aftercast.policy.storage import load_policy as load_policy
-    from aftercast.runs import Run as Run
     from aftercast.stores import Store as Store
     from aftercast.stores import convert as convert
 
@@ -36,11 +36,11 @@ _HOMES = {
     **dict.fromkeys(("ClassifierAC", "CLearning", "RCE", "Tabular"), "learners.settings"),
     "DivergenceError": "errors",
     "Evaluation": "evaluation.result",
-    "Hardware": "hardware",
+    "Hardware": "fitting.hardware",
     "InputError": "errors",
     "Logs": "logs",
     "Policy": "policy.acting",
-    "Run": "runs",
+    "Run": "fitting.runs",
     "Store": "stores",
     "convert": "stores",
     "evaluate": "evaluation.judging",

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from training import victims
 
-from aftercast import folders
+from aftercast.fitting import folders
 
 OLD = dict.fromkeys(["training.json", "report.html", "policy.safetensors", "policy.json"], b"old")
 NEW = dict.fromkeys(["training.json", "metrics.jsonl", "policy.safetensors", "policy.json"], b"new")

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from aftercast import folders
+from aftercast.fitting import folders
 
 CHANGES = {"open", "os.link", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink"}
 

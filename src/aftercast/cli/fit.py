@@ -11,10 +11,10 @@ from aftercast import fitting
 from aftercast.cli.flags import RoleFlags, Switch, flags_of, for_another_file, open_logs
 from aftercast.cli.requirement import RequireFlag, check_verdict
 from aftercast.errors import InputError
-from aftercast.hardware import Hardware
+from aftercast.fitting.hardware import Hardware
+from aftercast.fitting.runs import Run
 from aftercast.learners.settings import LEARNERS, PUBLISHED_CRR, RCE, Learner
 from aftercast.logs import printable, read_rows
-from aftercast.runs import Run
 
 if TYPE_CHECKING:
     Settings = Any

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from aftercast.errors import InputError, path_of
 from aftercast.evaluation.result import Evaluation
-from aftercast.hardware import Hardware, using
-from aftercast.jobs import Job
-from aftercast.keeping import keeping
+from aftercast.fitting.hardware import Hardware, using
+from aftercast.fitting.jobs import Job
+from aftercast.fitting.keeping import keeping
+from aftercast.fitting.portions import Portions, portions
+from aftercast.fitting.runs import Run
 from aftercast.learners.settings import Auto, Learner
 from aftercast.logs import Logs
-from aftercast.portions import Portions, portions
-from aftercast.runs import Run
 from aftercast.selection.result import Selection
 from aftercast.stores import Store
 from aftercast.training import surroundings

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from aftercast.evaluation.fingerprints import Hashes, fingerprints
 from aftercast.evaluation.holdout import split
-from aftercast.jobs import Job
+from aftercast.fitting.jobs import Job
 from aftercast.logs import Logs
 
 REWARDLESS_SHARE = 0.1

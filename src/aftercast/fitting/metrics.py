@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from aftercast.folders import EVENTS, METRICS
+from aftercast.fitting.folders import EVENTS, METRICS
 from aftercast.training.surroundings import Record
 
 

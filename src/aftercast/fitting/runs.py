@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
 
 from aftercast.errors import InputError
 from aftercast.evaluation.result import Evaluation
-from aftercast.folders import TRAINING
-from aftercast.jobs import Job
+from aftercast.fitting.folders import TRAINING
+from aftercast.fitting.jobs import Job
 from aftercast.learners.settings import LEARNERS, Auto, Learner
 from aftercast.models.architecture import EncoderFactory
 from aftercast.selection.result import Candidate, Selection

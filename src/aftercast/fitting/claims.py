@@ -9,9 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from aftercast import folders
 from aftercast.errors import DivergenceError, InputError
-from aftercast.folders import EVENTS, METRICS, TRAINING, WORK, holds_run, write_atomically
+from aftercast.fitting import folders
+from aftercast.fitting.folders import EVENTS, METRICS, TRAINING, WORK, holds_run, write_atomically
 from aftercast.logs import option, printable
 
 FORMAT = 1

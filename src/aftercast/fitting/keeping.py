@@ -8,15 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aftercast.claims import RESUME, Checkpoints, Claim, claim
 from aftercast.digests import digest
 from aftercast.errors import InputError, import_extra
-from aftercast.folders import EVENTS, METRICS, RUN_FILES, holds_run, publish
-from aftercast.hardware import in_group
-from aftercast.jobs import Job
+from aftercast.fitting.claims import RESUME, Checkpoints, Claim, claim
+from aftercast.fitting.folders import EVENTS, METRICS, RUN_FILES, holds_run, publish
+from aftercast.fitting.hardware import in_group
+from aftercast.fitting.jobs import Job
+from aftercast.fitting.metrics import recording
+from aftercast.fitting.runs import Run, load_run, run_files
 from aftercast.logs import option
-from aftercast.metrics import recording
-from aftercast.runs import Run, load_run, run_files
 from aftercast.training import surroundings
 from aftercast.training.surroundings import Record
 
