@@ -4,6 +4,7 @@ from samples import bandit, one_step, play, read_played
 
 import aftercast as ac
 from aftercast.training import loop, returns
+from aftercast.training.trainer import Trainer
 
 # Two timed-out episodes, and one that ends.
 EPISODES = {
@@ -74,3 +75,20 @@ def test_only_cloning_does_without_rewards():
     assert run.policy.actions == ["down", "up"]
     with pytest.raises(ac.InputError, match="without a critic"):
         run.policy.q_values(bandit(1))
+
+
+@pytest.mark.parametrize(("length", "share"), [(1000, 0.4), (20_000, 0.034)])
+def test_long_episodes_starts_are_drawn_more_often_and_no_row_is_dropped(length, share):
+    steps = np.arange(40_000) % length
+    table = {
+        "obs": steps,
+        "action": steps % 2,
+        "reward": 1.0 * steps,
+        "terminal": steps == length - 1,
+    }
+    replay = Trainer(ac.read_logs(table), 0.99, 0)._course(ac.CRR(), 1).data(1).first
+    drawn = np.bincount(np.asarray(replay.rows)[: int(replay.count)], minlength=len(steps))
+    usual = drawn[steps > 500].mean()
+    assert drawn.min() > 0
+    assert 1 - usual / drawn.mean() == pytest.approx(share, abs=0.01)
+    assert drawn[steps == 0].mean() == pytest.approx(15 * usual, rel=0.1)

@@ -20,4 +20,6 @@ class Cloning(Recipe):
 
 
 def plan(settings: BC, task: Task) -> Plan:
-    return Plan(settings.architecture(), (Phase(Cloning(), 1, n_step=0),))
+    return Plan(
+        settings.architecture(), (Phase(Cloning(), 0.6 if task.far_sighted else 1, n_step=0),)
+    )

@@ -65,9 +65,10 @@ def plan(settings: CRR, task: Task) -> Plan:
     recipe = FilteredRegression(
         temperature, softness, settings.filter, settings.baseline_draws, settings.actor_every
     )
+    training = Phase(recipe, 0.7 if task.far_sighted else 1, n_step)
     if not settings.critic_weighted:
-        return Plan(settings.architecture(), (Phase(recipe, 1, n_step),))
+        return Plan(settings.architecture(), (training,))
     return Plan(
         settings.architecture(chooser="softmax", draws=settings.draws),
-        (Phase(recipe, 1, n_step), Phase(Tempered(temperature, softness), 0, n_step)),
+        (training, Phase(Tempered(temperature, softness), 0, n_step)),
     )

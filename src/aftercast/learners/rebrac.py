@@ -72,10 +72,10 @@ def plan(settings: ReBRAC, task: Task) -> Plan:
     least = max(int(np.count_nonzero(half_range)), 1) ** -0.5
     recipe = RegularizedGradient(
         settings.penalty,
-        settings.caution * max(task.softness(0, 0.4, 0.6), least),
+        settings.caution * max(task.softness(0, 0.4, 0.8), least),
         parameter(-scaling.value_center / scaling.value_scale),
         parameter(half_range),
         settings.actor_every,
     )
-    phase = Phase(recipe, 0.4 if task.far_sighted else 1, task.n_step(settings.n_step))
+    phase = Phase(recipe, 0.5 if task.far_sighted else 1, task.n_step(settings.n_step))
     return Plan(settings.architecture(), (phase,))

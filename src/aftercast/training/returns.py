@@ -12,6 +12,8 @@ from aftercast.logs.wording import listed
 
 # Where only such rows show a situation at all, they must still count for something.
 LEAST_WEIGHT = 0.005
+# Of the draws. The limit keeps a few very long episodes' starts from being learned by heart.
+EARLY_SHARE, MOST_EARLY_BOOST = 0.4, 14.0
 
 
 class Paths(NamedTuple):
@@ -51,6 +53,16 @@ def row_weights(logs: Logs) -> NDArray[np.float64]:
     usable, depth = is_transition(logs), logs.row_steps()
     lost = np.bincount(depth, ~usable) / np.bincount(depth, ~logs.terminal).clip(1)
     return np.where(logs.terminal, np.maximum(1 - lost, LEAST_WEIGHT)[depth], usable)
+
+
+def early_weights(logs: Logs, discount: float) -> NDArray[np.float64]:
+    """More weight on each episode's first steps; at most 1.
+
+    Every episode must get through them, yet they are few of a long one's rows, and unlike the rest.
+    """
+    early = (discount**2) ** logs.row_steps()
+    boost = min(EARLY_SHARE / (1 - EARLY_SHARE) / early.mean(), MOST_EARLY_BOOST)
+    return np.asarray((1 + boost * early) / (1 + boost))
 
 
 def dither(count: int) -> NDArray[np.float64]:

@@ -16,7 +16,7 @@ from aftercast.models.architecture import Encoding
 from aftercast.models.inputs import Inputs, Timeline
 from aftercast.models.scaling import Scaling, padded
 from aftercast.models.vision import randomly_shifted
-from aftercast.training.returns import dither, n_steps, pasts, row_weights
+from aftercast.training.returns import dither, early_weights, n_steps, pasts, row_weights
 
 
 def capacity(rows: int) -> int:
@@ -53,11 +53,16 @@ class Replay(eqx.Module):
     hops: int = eqx.field(static=True)
     shift: int = eqx.field(static=True)
 
-    def weighted(self, weights: NDArray[np.float64]) -> Self:
-        """The same data, with each row drawn in proportion to its weight, which is at most 1."""
-        copies = len(self.actions) // len(weights) * weights + dither(len(weights))
-        chosen = np.repeat(np.arange(len(weights), dtype=np.int32), copies.astype(int))
-        replacement = jax.device_put((padded(chosen, len(self.actions)), np.int32(len(chosen))))
+    def weighted(self, weights: NDArray[np.float64], room: int = 1) -> Self:
+        """The same data, with each row drawn in proportion to its weight, which is at most 1.
+
+        Finer proportions take more `room`.
+        """
+        size = room * len(self.actions)
+        copies = size // len(weights) if room == 1 else (size - len(weights)) / weights.sum()
+        counts = (copies * weights + dither(len(weights))).astype(int)
+        chosen = np.repeat(np.arange(len(weights), dtype=np.int32), counts)
+        replacement = jax.device_put((padded(chosen, size), np.int32(len(chosen))))
         replay: Self = eqx.tree_at(lambda r: (r.rows, r.count), self, replacement)
         return replay
 
@@ -111,7 +116,9 @@ class Replays:
         encoding: Encoding,
         shift: int | None = None,
         size: int | None = None,
+        stress_starts: bool = False,
     ):
+        self.stress_starts = stress_starts
         self.logs, self.scaling, self.discount, self.encoding = logs, scaling, discount, encoding
         sides = [min(shape[:2]) for shape in logs.schema.observation.image_shapes]
         self.shift = 0 if not sides else min(sides) // 20 if shift is None else shift
@@ -159,4 +166,7 @@ class Replays:
             hops=n_step // stride,
             shift=self.shift,
         )
-        return everything.weighted(row_weights(logs) if n_step else np.ones(len(logs)))
+        weights = row_weights(logs) if n_step else np.ones(len(logs))
+        if self.stress_starts:
+            return everything.weighted(weights * early_weights(logs, self.discount), room=4)
+        return everything.weighted(weights)

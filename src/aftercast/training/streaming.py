@@ -71,6 +71,7 @@ class Rotations:
         discount: float,
         encoding: Encoding,
         shift: int | None,
+        stress_starts: bool,
     ):
         self.shards, self.adapt = shards, adapt
         self.rows, stored = zip(
@@ -78,7 +79,12 @@ class Rotations:
         )
         self.longest: int = max(stored)
         self.replays = partial(
-            Replays, scaling=scaling, discount=discount, encoding=encoding, shift=shift
+            Replays,
+            scaling=scaling,
+            discount=discount,
+            encoding=encoding,
+            shift=shift,
+            stress_starts=stress_starts,
         )
         self.first = self._replays_of(0)
 

@@ -155,14 +155,22 @@ class Trainer:
             classifier = True
         if isinstance(learner, Tabular):
             counting.require_countable(self.logs)
+        cut = cut_share(self.logs)
+        task = Task(self.logs.schema, units.scaling, self.discount, self.horizon, cut)
         key = (learner.needs_rewards, classifier, learner.encoding, learner.shift)
         if key not in self._data:
             adapt = partial(_changed_like, self._lowest if classifier else self.logs, units.logs)
+            # One long run starts anywhere, and so does the way to a goal.
+            starts_matter = not self.logs.one_run and units.logs.rewards is not None
             self._data[key] = Rotations(
-                self.shards, adapt, units.scaling, self.discount, learner.encoding, learner.shift
+                self.shards,
+                adapt,
+                units.scaling,
+                self.discount,
+                learner.encoding,
+                learner.shift,
+                stress_starts=starts_matter and task.far_sighted and self.discount < 1,
             )
-        cut = cut_share(self.logs)
-        task = Task(self.logs.schema, units.scaling, self.discount, self.horizon, cut)
         planned = plan(learner, task)
         ends = np.cumsum([0, *(phase.length for phase in planned.phases)])
         ends = np.ceil(ends * (steps / ends[-1] if steps else self.usual_steps) - 1e-6)
