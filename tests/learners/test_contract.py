@@ -60,10 +60,13 @@ def test_contract(name, make, tmp_path):
     assert np.array_equal(policy.start().act(rows[:1]), policy.act(rows[:1]))
 
     def sampled(policy):
-        return policy.act(rows, sample=True, seed=1)
+        return (
+            policy.probabilities(rows) if make is bandit else policy.act(rows, sample=True, seed=1)
+        )
 
     assert np.array_equal(sampled(fitted(learner, frame)), sampled(policy))
-    assert not np.array_equal(sampled(fitted(learner, frame, seed=1, steps=20)), sampled(policy))
+    brief = (sampled(fitted(learner, frame, seed=seed, steps=20)) for seed in (0, 1))
+    assert not np.array_equal(*brief)
 
     # In other units the policy is the same, and its values scale with the rewards.
     units = [pl.col("x") * 1e4 + 5e4, pl.col("reward") * 1000]

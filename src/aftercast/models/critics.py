@@ -96,4 +96,6 @@ class StateValue(eqx.Module):
     body: MLP
 
     def __call__(self, inputs: Inputs) -> Array:
-        return self.body(self.encoder(inputs))[:, 0]
+        # A state is worth what the actions that are allowed in it are.
+        mask = [] if inputs.allowed is None else [inputs.allowed]
+        return self.body(jnp.concatenate([self.encoder(inputs), *mask], -1))[:, 0]

@@ -130,11 +130,14 @@ def build(
     chooser = None
     if architecture.chooser:
         chooser = Chooser(architecture.draws, noise_width, architecture.chooser == "best")
+    options = len(action.labels) if isinstance(action, DiscreteActions) else sum(action.sizes)
     return Networks(
         actor,
         Critic(tuple(members), head),
         temperature=parameter(1) if chooser else UNSET,
         chooser=chooser,
         table=table,
-        value=StateValue(*critic_trunk(1)) if state_value else UNSET,
+        value=StateValue(*critic_trunk(1, options * bool(schema.allowed)))
+        if state_value
+        else UNSET,
     )
