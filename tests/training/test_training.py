@@ -77,8 +77,8 @@ def test_only_cloning_does_without_rewards():
         run.policy.q_values(bandit(1))
 
 
-@pytest.mark.parametrize(("length", "share"), [(1000, 0.4), (20_000, 0.034)])
-def test_long_episodes_starts_are_drawn_more_often_and_no_row_is_dropped(length, share):
+@pytest.mark.parametrize(("length", "boost"), [(200, 1), (1000, 8.1), (20_000, 10)])
+def test_long_episodes_starts_are_drawn_more_often_and_no_row_is_dropped(length, boost):
     steps = np.arange(40_000) % length
     table = {
         "obs": steps,
@@ -88,7 +88,5 @@ def test_long_episodes_starts_are_drawn_more_often_and_no_row_is_dropped(length,
     }
     replay = Trainer(ac.read_logs(table), 0.99, 0)._course(ac.CRR(), 1).data(1).first
     drawn = np.bincount(np.asarray(replay.rows)[: int(replay.count)], minlength=len(steps))
-    usual = drawn[steps > 500].mean()
     assert drawn.min() > 0
-    assert 1 - usual / drawn.mean() == pytest.approx(share, abs=0.01)
-    assert drawn[steps == 0].mean() == pytest.approx(15 * usual, rel=0.1)
+    assert drawn[steps == 0].mean() / drawn[steps > 190].mean() == pytest.approx(boost, rel=0.1)

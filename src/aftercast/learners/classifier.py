@@ -160,7 +160,9 @@ def classifier_plan(
 ) -> Plan:
     game = ClassifierGame(classes, settings.caution, softness, *settings.shares)
     # A discrete choice turns on fine differences between odds, which take the longest to learn.
-    length = 0.35 if task.far_sighted and not task.discrete else 1
+    length = 1.0
+    if task.far_sighted and not task.discrete:
+        length = 0.2 if settings.needs_rewards else 0.35
     n_step = task.n_step(settings.n_step)
     phases = (
         Phase(Cloning(), length, n_step),

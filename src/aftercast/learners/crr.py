@@ -61,11 +61,11 @@ class FilteredRegression(Recipe):
 
 def plan(settings: CRR, task: Task) -> Plan:
     temperature, n_step = task.in_critic_units(settings.temperature), task.n_step(settings.n_step)
-    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=1.1)
+    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=1.25)
     recipe = FilteredRegression(
         temperature, softness, settings.filter, settings.baseline_draws, settings.actor_every
     )
-    training = Phase(recipe, 0.7 if task.far_sighted else 1, n_step)
+    training = Phase(recipe, 0.8 if task.far_sighted else 1, n_step)
     if not settings.critic_weighted:
         return Plan(settings.architecture(), (training,))
     return Plan(

@@ -51,7 +51,7 @@ class ExponentialWeights(ReverseKL):
 
 def plan(settings: OneStep, task: Task) -> Plan:
     first, architecture = groundwork(task, settings.n_step), settings.architecture()
-    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=0.5)
+    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=0.6)
     tempering, n_step = (task.in_critic_units(settings.temperature), softness), first.n_step
     if settings.improve == "none":
         return Plan(architecture, (first,))

@@ -12,8 +12,9 @@ from aftercast.logs.wording import listed
 
 # Where only such rows show a situation at all, they must still count for something.
 LEAST_WEIGHT = 0.005
-# Of the draws. The limit keeps a few very long episodes' starts from being learned by heart.
-EARLY_SHARE, MOST_EARLY_BOOST = 0.4, 14.0
+# Draws are topped up until the mean of discount^(2 × step) is that of episodes of three horizons.
+EARLINESS = 0.17
+MOST_EARLY_BOOST = 9.0  # so that a few very long episodes' starts are not learned by heart
 
 
 class Paths(NamedTuple):
@@ -61,7 +62,8 @@ def early_weights(logs: Logs, discount: float) -> NDArray[np.float64]:
     Every episode must get through them, yet they are few of a long one's rows, and unlike the rest.
     """
     early = (discount**2) ** logs.row_steps()
-    boost = min(EARLY_SHARE / (1 - EARLY_SHARE) / early.mean(), MOST_EARLY_BOOST)
+    lack, gain = EARLINESS - early.mean(), np.mean(early * (early - EARLINESS))
+    boost = np.clip(lack / max(gain, 1e-12), 0, MOST_EARLY_BOOST)
     return np.asarray((1 + boost * early) / (1 + boost))
 
 
