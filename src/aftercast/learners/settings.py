@@ -66,7 +66,7 @@ class Learner:
     network: Body = "normalized"
     """Layers with normalisation, plain ReLU layers, or a residual block for each width."""
     components: int = 1
-    """Gaussians in the policy, for continuous actions. Unset: 3 for CRR, and otherwise 1."""
+    """Gaussians in the policy, for continuous actions. Unset: 3 for crr, clearning and rce, or 1."""
     history: int = 1
     """Steps that a recurrent policy remembers, the present one included."""
     frames: int = 1
@@ -320,6 +320,7 @@ class CLearning(ClassifierAC):
     name: ClassVar[str] = "clearning"
     needs_rewards: ClassVar[bool] = False
 
+    components: int = 3  # a logger that ignored the goal went several ways
     goal: tuple[str, ...] = ()
     """The observed columns that a goal states."""
 
@@ -342,6 +343,7 @@ class RCE(ClassifierAC):
     name: ClassVar[str] = "rce"
     needs_rewards: ClassVar[bool] = False
 
+    components: int = 3
     examples: Any = field(default=None, repr=False, compare=False)
     """A table of observations that count as success."""
 
