@@ -54,7 +54,7 @@ class Conservative(Recipe):
             actor=IndifferentActor(self.actions) if self.actions else networks.actor,
             temperature=TEMPERATURE_PER_PENALTY * penalty if temperature is None else temperature,
             log_penalty=jnp.log(penalty),
-            behavior=networks.actor if self.from_clone else UNSET,
+            behavior=networks.actor if self.from_clone else networks.behavior,
         )
 
     def objectives(self) -> tuple[Objective, ...]:

@@ -66,7 +66,7 @@ class Learner:
     network: Body = "normalized"
     """Layers with normalisation, plain ReLU layers, or a residual block for each width."""
     components: int = 1
-    """Gaussians in the policy, for continuous actions. Unset: 3 for crr, clearning and rce, or 1."""
+    """Gaussians in a continuous policy. Unset: 3 for crr, clearning and rce, or 1."""
     history: int = 1
     """Steps that a recurrent policy remembers, the present one included."""
     frames: int = 1
