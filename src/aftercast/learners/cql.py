@@ -140,7 +140,7 @@ def plan(settings: CQL, task: Task) -> Plan:
         task.in_critic_units(settings.penalty),
         task.in_critic_units(settings.temperature),
         task.in_critic_units(settings.threshold),
-        softness=settings.caution * (0.35 if from_clone else task.softness(0.3, 0.5, 1.2)),
+        softness=settings.caution * (0.55 if from_clone else task.softness(0.3, 0.5, 1.2)),
         logsumexp=settings.form == "logsumexp",
         draws=settings.draws,
         actions=len(task.schema.action.labels) if task.discrete else None,  # type: ignore[union-attr]
