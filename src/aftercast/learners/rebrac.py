@@ -72,7 +72,7 @@ def plan(settings: ReBRAC, task: Task) -> Plan:
     least = max(int(np.count_nonzero(half_range)), 1) ** -0.5
     recipe = RegularizedGradient(
         settings.penalty,
-        settings.caution * max(task.softness(0, 0.4, 1.1), least),
+        settings.caution * max(task.softness(0, 0.4, 0.8), least),
         parameter(-scaling.value_center / scaling.value_scale),
         parameter(half_range),
         settings.actor_every,
