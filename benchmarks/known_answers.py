@@ -30,7 +30,7 @@ def hillstrom() -> list[list[Record]]:
     logs = {name: ac.read_logs(frame, reward=name, **roles) for name in ("visit", "spend")}
     fits, arms = [], []
     for outcome, log in logs.items():
-        run = ac.fit(log)
+        run = ac.fit(log, ac.CRR())
         fits.append(
             {
                 "Reward": outcome,

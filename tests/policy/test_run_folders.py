@@ -12,8 +12,9 @@ import aftercast as ac
 RELEASED = Path(__file__).parent / "released"
 
 
-def fit(out, **options):
-    return ac.fit(one_step(bandit(200)), ac.CRR(), steps=20, evaluate=False, out=out, **options)
+def fit(out, learner=None, **options):
+    logs = one_step(bandit(200))
+    return ac.fit(logs, learner or ac.CRR(), steps=20, evaluate=False, out=out, **options)
 
 
 def contents(folder):
