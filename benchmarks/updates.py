@@ -119,6 +119,7 @@ def data_for(learner: str) -> tuple[str, dict[str, Any]]:
     rng, pixels = np.random.default_rng(0), "pixels" in learner
     arrays = random_arrays(rows := 3000 if pixels else 100_000)
     if pixels:
+        del arrays["next_observations"]
         arrays["observations"] = rng.integers(256, size=(rows, 4, 84, 84), dtype=np.uint8)
     if "Discrete" in learner:
         arrays["actions"] = rng.integers(8, size=rows)

@@ -1,9 +1,12 @@
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from samples import bandit, one_step, play, read_played
 
 import aftercast as ac
-from aftercast.training import loop, returns
+from aftercast.training import loop, returns, runtime
 from aftercast.training.trainer import Trainer
 
 # Two timed-out episodes, and one that ends.
@@ -90,3 +93,15 @@ def test_long_episodes_starts_are_drawn_more_often_and_no_row_is_dropped(length,
     drawn = np.bincount(np.asarray(replay.rows)[: int(replay.count)], minlength=len(steps))
     assert drawn.min() > 0
     assert drawn[steps == 0].mean() / drawn[steps > 190].mean() == pytest.approx(boost, rel=0.1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit on mappings is Linux's")
+def test_compiled_programs_are_dropped_before_they_exhaust_the_mappings(monkeypatch):
+    def mappings():
+        return Path("/proc/self/maps").read_text().count("\n")
+
+    ac.fit(one_step(bandit()), ac.CRR(), steps=20, evaluate=False)
+    before = mappings()
+    monkeypatch.setattr(runtime, "MOST_MAPPED", 0)
+    runtime.make_room_for_programs()
+    assert mappings() < before - 100

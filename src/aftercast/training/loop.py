@@ -12,7 +12,7 @@ from aftercast.learners.recipe import Recipe
 from aftercast.models.networks import Networks
 from aftercast.training import devices, seeds, surroundings
 from aftercast.training.journal import Entry
-from aftercast.training.runtime import training_precision
+from aftercast.training.runtime import make_room_for_programs, training_precision
 from aftercast.training.sampling import Replay
 from aftercast.training.streaming import Rotation
 from aftercast.training.updates import Schedule as Schedule
@@ -56,6 +56,7 @@ def train_together(
 
     What the fit's journal already holds is reported again, and not trained again.
     """
+    make_room_for_programs()
     networks, schedule = seeds.stacked(starts), schedules[0]
     if len(starts) > 1:
         schedule = schedule._replace(seed=np.array([each.seed for each in schedules], np.int32))

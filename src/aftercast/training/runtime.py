@@ -1,5 +1,6 @@
 """The surroundings of a run: the compilation cache, the processor and the progress bar."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 LOG_SECONDS, NOTEBOOK_SECONDS = 15.0, 0.25  # between lines of progress
+MOST_MAPPED = 0.6  # of the limit
 
 # XLA otherwise leaves half of each AVX-512 register unused.
 COMPILER_OPTIONS: dict[str, object] = {"xla_cpu_prefer_vector_width": 512}
@@ -27,6 +29,17 @@ def use_compilation_cache() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         configure("jax_compilation_cache_dir", platformdirs.user_cache_dir("aftercast"))
         configure("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def make_room_for_programs() -> None:
+    """Forget compiled programs before they use up Linux's memory mappings, where XLA would crash.
+
+    Each takes hundreds, so only a process that fits many different shapes comes near.
+    """
+    mappings, limit = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
+    if limit.exists() and mappings.read_bytes().count(b"\n") > MOST_MAPPED * int(limit.read_text()):
+        jax.clear_caches()
+        gc.collect()
 
 
 @cache
