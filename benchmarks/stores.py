@@ -1,6 +1,6 @@
 """Training from a store that is four times a memory cap, beside the same logs in memory.
 
-    python benchmarks/stores.py [--cap-mb 1000] [--steps 15000]
+    python benchmarks/stores.py [--cap-mb 1300] [--steps 10000]
 
 Linux only. Each step runs in a process of its own, whose peak resident memory includes the pages
 that it maps. The store is evicted from the page cache first, so its shards come from the disk.
@@ -77,8 +77,8 @@ def train(source: Path, stored: bool, steps: int) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cap-mb", type=int, default=1000)
-    parser.add_argument("--steps", type=int, default=15_000)
+    parser.add_argument("--cap-mb", type=int, default=1300)
+    parser.add_argument("--steps", type=int, default=10_000)
     args = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
