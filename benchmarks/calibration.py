@@ -8,16 +8,15 @@ The ICU-Sepsis families need AFTERCAST_DATA, a folder that holds icu_sepsis/dyna
 """
 
 import argparse
-import json
 import sys
 import time
 import traceback
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from results import OUT, Record, add_record, print_table, read_records
 from worlds import DATA, FAMILIES, World, make_world
 
 import aftercast as ac
@@ -26,32 +25,7 @@ from aftercast.learners.settings import LEARNERS
 from aftercast.policy.acting import deploy
 from aftercast.training.trainer import Trainer
 
-OUT = Path(__file__).parent / "out"
 LARGE_GAIN = 0.2
-Record = dict[str, Any]
-
-
-def read_records(path: Path) -> list[Record]:
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
-
-
-def add_record(path: Path, record: Record) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab", buffering=0) as file:  # one write, so that shards never interleave
-        file.write(json.dumps(record).encode() + b"\n")
-
-
-def print_table(rows: list[Record]) -> None:
-    """Markdown, headed by the rows' keys."""
-
-    def cell(value: Any) -> str:
-        return "–" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
-
-    if rows:
-        names = list(dict.fromkeys(name for row in rows for name in row))
-        for line in (names, ["---"] * len(names), *(map(row.get, names) for row in rows)):
-            print("|", " | ".join(map(cell, line)), "|")
-        print(flush=True)
 
 
 def interval_text(interval: Record, digits: int = 3) -> str:

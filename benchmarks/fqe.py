@@ -8,14 +8,16 @@ is read after several numbers of updates.
 """
 
 import argparse
+import tempfile
 import time
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from calibration import Record, interval_text, print_table
-from updates import peer
+from calibration import interval_text
+from peers import add_peer_options, peer, peer_commands
+from results import Record, print_table
 from worlds import World, control, random_chain
 
 import aftercast as ac
@@ -35,7 +37,7 @@ def peer_arrays(world: World, rows: pl.DataFrame, policy: ac.Policy) -> dict[str
     }
 
 
-def compare(name: str, world: World, ask: Callable[..., Any] | None, steps: int) -> list[Record]:
+def compare(name: str, world: World, peers: dict[str, list[str]], steps: int) -> list[Record]:
     training, judging = (world.frame.filter(pl.col("episode") % 2 == half) for half in (0, 1))
     logs = ac.read_logs(training, **world.roles)
     policy = ac.fit(logs, ac.CRR(), discount=world.discount, evaluate=False).policy
@@ -56,16 +58,18 @@ def compare(name: str, world: World, ask: Callable[..., Any] | None, steps: int)
     rows = [row("Aftercast", evaluation["policy"], time.perf_counter() - began)]
     if "fqe" in evaluation["estimators"]:
         rows.append(row("Aftercast, its FQE alone", evaluation["estimators"]["fqe"], None))
-    if ask:
-        options = {"discount": world.discount, "checkpoints": [steps // 4, steps // 2, steps]}
-        for found in ask("fitted_q", name, peer_arrays(world, judging, policy), **options):
-            rows.append(row(f"d3rlpy, {found['steps']:,} updates", found, found["seconds"]))
+    options = {"discount": world.discount, "checkpoints": [steps // 4, steps // 2, steps]}
+    for library, command in peers.items():
+        with tempfile.TemporaryDirectory() as folder, peer(command) as ask:
+            np.savez(path := Path(folder, "logs.npz"), **peer_arrays(world, judging, policy))
+            for found in ask("fitted_q", path=str(path), **options) or ():
+                rows.append(row(f"{library}, {found['steps']:,} updates", found, found["seconds"]))
     return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python", help="a Python that can import d3rlpy")
+    add_peer_options(parser)
     parser.add_argument("--peer-steps", type=int, default=10_000)
     parser.add_argument("--episodes", type=int, default=2000, help="to train on, and to judge on")
     parser.add_argument("--seed", type=int, default=0)
@@ -75,8 +79,8 @@ def main() -> None:
         "Discrete": random_chain(rng, 1.0, blurred=True, ending=0.1).world(rng, episodes),
         "Continuous": control(rng, episodes, 1.0, ending=0.1),
     }
-    with peer(args.peer_python) as ask:
-        tables = [compare(name, world, ask, args.peer_steps) for name, world in worlds.items()]
+    peers = peer_commands(args)
+    tables = [compare(name, world, peers, args.peer_steps) for name, world in worlds.items()]
     print_table([row for table in tables for row in table])
 
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from calibration import Record, interval_text, print_table
+from calibration import interval_text
+from results import Record, print_table
 from scipy.stats import norm
 from worlds import DATA, Array, sepsis_chain
 

@@ -1,21 +1,27 @@
 """Fit each log with a whole `aftercast fit` process, and score its policy in Gymnasium.
 
-    python benchmarks/locomotion.py LOGS... [--learner crr iql] [--evaluate] [options of fit]
+    python benchmarks/locomotion.py LOGS... [--learner crr iql] [--seeds 0 1 2] [--evaluate]
+        [--peer-python PYTHON_WITH_D3RLPY] [--peer NAME COMMAND] [options of fit]
 
 LOGS are files, Minari ids, or folders in which each file is a log. A score of 0 is D4RL's random
 policy and 100 its expert. `--evaluate` holds episodes out as a default fit does, and checks
-the verdict against rollouts. Finished fits are kept in the results, and not repeated.
+the verdict against rollouts. A peer trains its ReBRAC or TD3+BC until `--peer-seconds` after its
+process began. Finished fits are kept in the results, and not repeated.
 """
 
 import argparse
 import json
 import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from calibration import OUT, Record, add_record, interval_text, is_wrong, print_table, read_records
-from memory import fit_process
+from calibration import interval_text, is_wrong
+from peers import add_peer_options, peer, peer_commands
+from processes import timed_fit
+from results import OUT, Record, kept, print_table
 from scipy.stats import spearmanr
 from worlds import Array
 
@@ -42,13 +48,13 @@ def task_of(name: str) -> str | None:
     return task if task.lower() in name.lower() else None
 
 
-def play(policy: ac.Policy, env_id: str, episodes: int) -> list[Array]:
+def play(act: Callable[[Array], Array], env_id: str, episodes: int) -> list[Array]:
     """Each episode's rewards. Episodes run side by side, to share calls of the policy."""
     envs = [gym.make(env_id) for _ in range(episodes)]
     seen = np.array([env.reset(seed=FIRST_SEED + i)[0] for i, env in enumerate(envs)], np.float32)
     rewards, running = [[] for _ in envs], set(range(episodes))
     while running:
-        actions = policy.act(seen)
+        actions = act(seen)
         for i in sorted(running):
             seen[i], reward, *ends, _ = envs[i].step(actions[i])
             rewards[i].append(reward)
@@ -69,16 +75,27 @@ def returns(episodes: list[Array], discount: float) -> Record:
 def measure(source: str, env: str, options: list[str], episodes: int, evaluate: bool) -> Record:
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "run")
-        seconds, _ = fit_process(source, run, options if evaluate else [*options, "--no-evaluate"])
+        seconds, _ = timed_fit(source, run, options if evaluate else [*options, "--no-evaluate"])
         policy = ac.load_policy(run)
         evaluation = json.loads((run / "evaluation.json").read_text()) if evaluate else None
     logs = ac.read_logs(source, **policy.roles.to_dict())
     return {
         "seconds": seconds,
-        "policy": returns(play(policy, env, episodes), policy.discount),
+        "policy": returns(play(policy.act, env, episodes), policy.discount),
         "logged": returns(np.split(logs.rewards, logs.starts[1:-1]), policy.discount),
         "evaluation": evaluation,
     }
+
+
+def measure_peer(
+    source: str, env: str, command: list[str], seconds: float, episodes: int
+) -> Record:
+    began = time.time()
+    with peer(command) as ask:
+        steps = ask("fit", path=source, learner="ReBRAC", until=began + seconds)
+        seconds = time.time() - began
+        played = play(lambda seen: np.array(ask("act", observations=seen.tolist())), env, episodes)
+    return {"seconds": seconds, "steps": steps, "policy": returns(played, 0.99)}
 
 
 def name_of(run: Record) -> str:
@@ -93,20 +110,30 @@ def score(run: Record, actor: str) -> float | None:
     return round(100 * (run[actor]["return"] - random) / (expert - random), 1)
 
 
-def print_scores(runs: dict[str, list[Record]]) -> None:
-    """A column for each learner. Where no reference is known, returns stand in for scores."""
+def print_scores(runs: dict[str, list[list[Record]]]) -> None:
+    """A column for each learner, from its runs of each log: their mean, and their range.
 
-    def column(records: list[Record], actor: str) -> list[float]:
-        scores = [score(run, actor) or run[actor]["return"] for run in records]
-        return [round(x, 1) for x in (*scores, float(np.mean(scores)))]
+    Where no reference is known, returns stand in for scores.
+    """
+
+    def column(logs: list[list[Record]], actor: str) -> list[str]:
+        scores = np.array([[score(r, actor) or r[actor]["return"] for r in own] for own in logs])
+        return [
+            f"{row.mean():.1f}" + f" ({row.min():.0f}–{row.max():.0f})" * bool(np.ptp(row))
+            for row in (*scores, scores.mean(0))
+        ]
 
     first = next(iter(runs.values()))
     columns = {
-        "Logs": [*map(name_of, first), "Mean", "Seconds, longest"],
+        "Logs": [*(name_of(own[0]) for own in first), "Mean", "Seconds, median and longest"],
         "As logged": [*column(first, "logged"), None],
     }
-    for learner, records in runs.items():
-        columns[learner] = [*column(records, "policy"), round(max(r["seconds"] for r in records))]
+    for learner, logs in runs.items():
+        seconds = [run["seconds"] for own in logs for run in own]
+        columns[learner] = [
+            *column(logs, "policy"),
+            f"{np.median(seconds):.0f}, {max(seconds):.0f}",
+        ]
     print_table(
         [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     )
@@ -151,7 +178,9 @@ def main() -> None:
     parser.add_argument("logs", nargs="+")
     parser.add_argument("--env", help="a Gymnasium id; by default it follows from each log's name")
     parser.add_argument("--learner", nargs="+", default=["auto"])
-    parser.add_argument("--seed", default="0")
+    parser.add_argument("--seeds", nargs="+", default=["0"])
+    add_peer_options(parser)
+    parser.add_argument("--peer-seconds", type=float, default=60)
     parser.add_argument("--episodes", type=int, default=10)
     parser.add_argument("--evaluate", action="store_true")
     parser.add_argument("--out", type=Path, default=OUT / "locomotion.jsonl")
@@ -161,20 +190,27 @@ def main() -> None:
         if not (args.env or task_of(source)):
             parser.error(f"{source} names none of {', '.join(REFERENCES)}. Add --env.")
 
-    def result(source: str, learner: str, evaluate: bool) -> Record:
-        options = ["--learner", learner, "--seed", args.seed, *more]
+    def result(measure: Callable[..., Record], source: str, **more: object) -> Record:
         env = args.env or f"{task_of(source)}-v5"
-        case = {"source": source, "env": env, "options": options}
-        case |= {"episodes": args.episodes, "evaluate": evaluate}
-        run = next((run for run in read_records(args.out) if run["case"] == case), None)
-        if run is None:
-            add_record(args.out, run := {"case": case} | measure(**case))
-        return run
+        return kept(args.out, measure, source=source, env=env, episodes=args.episodes, **more)
 
-    runs = {name: [result(s, name, args.evaluate) for s in sources] for name in args.learner}
-    print_scores(runs)
-    for records in runs.values() if args.evaluate else ():
-        print_verdicts(records)
+    def own(source: str, learner: str, seed: str) -> Record:
+        options = ["--learner", learner, "--seed", seed, *more]
+        return result(measure, source, options=options, evaluate=args.evaluate)
+
+    runs = {
+        learner: [[own(source, learner, seed) for seed in args.seeds] for source in sources]
+        for learner in args.learner
+    }
+    rivals = {
+        name: [
+            [result(measure_peer, s, command=command, seconds=args.peer_seconds)] for s in sources
+        ]
+        for name, command in peer_commands(args).items()
+    }
+    print_scores(runs | rivals)
+    for logs in runs.values() if args.evaluate else ():
+        print_verdicts([run for seeds in logs for run in seeds])
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from calibration import OUT, add_record, print_table, read_records
+from results import OUT, add_record, print_table, read_records
 
 import aftercast as ac
 

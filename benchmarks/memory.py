@@ -4,31 +4,15 @@ python benchmarks/memory.py [--rows 1000000] [any option of `aftercast fit`]
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
 import h5py
-from calibration import print_table
+from processes import timed_fit
+from results import print_table
 from worlds import random_arrays
-
-
-def fit_process(logs: str | Path, out: Path, options: list[str]) -> tuple[float, float]:
-    """The seconds and peak gigabytes of `aftercast fit`."""
-    program = Path(sys.executable).with_name("aftercast")
-    began = time.perf_counter()
-    command = [program, "fit", logs, "--out", out, "--overwrite", *options]
-    with subprocess.Popen(command, stdout=sys.stderr) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"aftercast fit failed on {logs}.")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return time.perf_counter() - began, usage.ru_maxrss * unit / 1e9
 
 
 def write(path: Path, rows: int) -> None:
@@ -45,7 +29,7 @@ def main() -> None:
         # A child's peak starts from its parent's, so this process never holds the data.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(write, logs, args.rows).result()
-        seconds, peak = fit_process(logs, Path(folder, "run"), options)
+        seconds, peak = timed_fit(logs, Path(folder, "run"), options)
     chosen = " ".join(options) or "defaults"
     print_table(
         [{"Rows": f"{args.rows:,}", "Options": chosen, "Seconds": seconds, "Peak GB": peak}]

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import d3rlpy
+import h5py
 import numpy as np
 import torch
 
@@ -20,11 +21,44 @@ def device(gpu: bool) -> str:
     return "cuda:0" if gpu and torch.cuda.is_available() else "cpu:0"
 
 
+TRAINED = []  # by the last "fit", to answer "act"
+DEFAULTS = {
+    name: getattr(d3rlpy.algos, f"{name}Config") for name in ("BC", "CRR", "IQL", "ReBRAC", "CQL")
+}
+
+
 @cache
 def dataset(path: str) -> Any:
-    with np.load(path) as arrays:
-        names = ("observations", "actions", "rewards", "terminals", "timeouts")
-        return d3rlpy.dataset.MDPDataset(*(arrays[name] for name in names))
+    with np.load(path) if path.endswith(".npz") else h5py.File(path) as arrays:
+        seen, actions, rewards, terminals, timeouts = (
+            arrays[name][:]
+            for name in ("observations", "actions", "rewards", "terminals", "timeouts")
+        )
+    return d3rlpy.dataset.MDPDataset(seen, actions, rewards, terminals, timeouts & ~terminals)
+
+
+def abilities() -> list[str]:
+    return [*TASKS, *DEFAULTS]
+
+
+def read(path: str) -> int:
+    return dataset(path).transition_count
+
+
+def fit(path: str, learner: str, steps: int | None = None, until: float | None = None) -> int:
+    """With scaled observations and batches of 256; for some steps, or until a Unix time."""
+    scaler = d3rlpy.preprocessing.StandardObservationScaler()
+    algorithm = DEFAULTS[learner](batch_size=256, observation_scaler=scaler).create()
+    scaler.fit_with_transition_picker(dataset(path).episodes, dataset(path).transition_picker)
+    algorithm.build_with_dataset(dataset(path))
+    while algorithm.grad_step < steps if steps else time.time() < until:
+        update(algorithm, path)
+    TRAINED[:] = [algorithm]
+    return algorithm.grad_step
+
+
+def act(observations: list[list[float]]) -> list[list[float]]:
+    return TRAINED[0].predict(np.array(observations, np.float32)).tolist()
 
 
 def update(algorithm: Any, path: str) -> None:
@@ -32,8 +66,8 @@ def update(algorithm: Any, path: str) -> None:
     algorithm.update(dataset(path).sample_transition_batch(algorithm.batch_size))
 
 
-def update_rate(path: str, learner: str, threads: int, seconds: float, gpu: bool) -> dict[str, Any]:
-    torch.set_num_threads(threads)
+def update_rate(path: str, learner: str, seconds: float, gpu: bool) -> float | None:
+    """With the better of one and two threads."""
     network, algos = d3rlpy.models.VectorEncoderFactory([256, 256]), d3rlpy.algos
     single = {"encoder_factory": network, "batch_size": 256}
     twins = {"actor_encoder_factory": network, "critic_encoder_factory": network}
@@ -53,16 +87,21 @@ def update_rate(path: str, learner: str, threads: int, seconds: float, gpu: bool
         "Discrete CQL": algos.DiscreteCQLConfig(**single),
         "Discrete BC, pixels": algos.DiscreteBCConfig(**pixels),
         "Discrete CQL, pixels": algos.DiscreteCQLConfig(**pixels),
-    }[learner]
-    algorithm = config.create(device(gpu))
+    }.get(learner)
+    if config is None:
+        return None
+    algorithm, rates = config.create(device(gpu)), []
     algorithm.build_with_dataset(dataset(path))
-    for _ in range(10):
-        update(algorithm, path)
-    began, count = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - began) < seconds:
-        update(algorithm, path)
-        count += 1
-    return {"rate": count / elapsed, "peer": f"d3rlpy {d3rlpy.__version__} on {device(gpu)}"}
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        for _ in range(3):
+            update(algorithm, path)
+        began, count = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - began) < seconds:
+            update(algorithm, path)
+            count += 1
+        rates.append(count / elapsed)
+    return max(rates)
 
 
 def fitted_q(path: str, discount: float, checkpoints: list[int]) -> list[dict[str, float]]:
@@ -90,10 +129,12 @@ def fitted_q(path: str, discount: float, checkpoints: list[int]) -> list[dict[st
     return results
 
 
+TASKS = {task.__name__: task for task in (abilities, read, fit, act, update_rate, fitted_q)}
+
 if __name__ == "__main__":
     for line in sys.stdin:
         request = json.loads(line)
-        task = {"update_rate": update_rate, "fitted_q": fitted_q}[request.pop("task")]
+        task = TASKS[request.pop("task")]
         with redirect_stdout(None):  # d3rlpy logs there
             answer = task(**request)
         print("answer", json.dumps(answer), flush=True)

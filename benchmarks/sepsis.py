@@ -9,7 +9,8 @@ import argparse
 import time
 
 import numpy as np
-from calibration import interval_text, print_table
+from calibration import interval_text
+from results import print_table
 from worlds import sepsis_chain
 
 import aftercast as ac

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from calibration import print_table
+from results import print_table
 
 import aftercast as ac
 

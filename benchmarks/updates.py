@@ -1,6 +1,6 @@
-"""Updates a second of each learner, beside d3rlpy at equal settings.
+"""Updates a second of each learner, beside peers at equal settings.
 
-    python benchmarks/updates.py [--peer-python PYTHON_WITH_D3RLPY]
+    python benchmarks/updates.py [--peer-python PYTHON_WITH_D3RLPY] [--peer NAME COMMAND]
 
 Networks are plain 2×256 and batches 256, with 17 features and 6 continuous or 8 discrete actions.
 Critics are twins, but for discrete CQL. CRR has four baseline draws, and CQL ten from each of three
@@ -9,16 +9,14 @@ Start-up and compiling are excluded, and the libraries take turns.
 """
 
 import argparse
-import json
 import math
 import re
-import subprocess
 import tempfile
 import time
 import timeit
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -26,14 +24,14 @@ from unittest import mock
 
 import jax
 import numpy as np
-from calibration import print_table
+from peers import add_peer_options, peer, peer_commands
+from results import print_table
 from worlds import random_arrays
 
 import aftercast as ac
 from aftercast.training import loop
 from aftercast.training.runtime import training_precision
 
-PEER_THREADS = (1, 2)
 SHARED = {"hidden": (256, 256), "network": "plain", "batch_size": 256, "components": 1}
 CONSERVATIVE = SHARED | {"n_step": 1, "penalty": 5, "warm_start": 0, "draws": 10}
 PIXELS = {"convolutions": ((32, 8, 4), (64, 4, 2), (64, 3, 1)), "hidden": (64,), "shift": 0}
@@ -47,35 +45,10 @@ LEARNERS = {
     "Discrete CQL": ac.CQL(**CONSERVATIVE, critics=1),
     "Discrete BC, pixels": ac.BC(**SHARED | PIXELS),
     "Discrete CQL, pixels": ac.CQL(**CONSERVATIVE | PIXELS, critics=1),
-    # d3rlpy has nothing like these.
+    # No peer has anything like these.
     "CRR, defaults": ac.CRR(),
     "CRR, defaults, history=8": ac.CRR(history=8),
 }
-
-
-@contextmanager
-def peer(python: str | None) -> Iterator[Callable[..., Any] | None]:
-    """Yields a function that runs a task of peer_d3rlpy.py on some arrays, if there is a peer."""
-    if python is None:
-        yield None
-        return
-    command, pipe = [python, Path(__file__).with_name("peer_d3rlpy.py")], subprocess.PIPE
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process,
-    ):
-
-        def ask(task: str, name: str, arrays: dict[str, Any], **options: Any) -> Any:
-            if not (path := Path(folder, f"{name}.npz")).exists():
-                np.savez(path, **arrays)
-            request = {"task": task, "path": str(path)} | options
-            print(json.dumps(request), file=process.stdin, flush=True)
-            for line in process.stdout:
-                if line.startswith("answer "):
-                    return json.loads(line.removeprefix("answer "))
-            raise SystemExit("d3rlpy stopped without answering.")
-
-        yield ask
 
 
 def compiled(logs: ac.Logs, learner: str) -> tuple[Callable[[int], float], float]:
@@ -128,40 +101,38 @@ def data_for(learner: str) -> tuple[str, dict[str, Any]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python", help="a Python that can import d3rlpy")
+    add_peer_options(parser)
     parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=list(LEARNERS))
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=2.5, help="of each measurement")
+    parser.add_argument("--seconds", type=float, default=1, help="of each measurement")
     args = parser.parse_args()
     device, peak = jax.devices()[0], peak_operations()
-    rows, versions = [], {f"Aftercast on {device.device_kind}": None}
-    with peer(args.peer_python) as ask:
+    rows = []
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        peers = {name: stack.enter_context(peer(c)) for name, c in peer_commands(args).items()}
         for learner in args.learners:
             kind, arrays = data_for(learner)
+            if not (path := Path(folder, f"{kind}.npz")).exists():
+                np.savez(path, **arrays)
             seconds, operations = compiled(ac.read_logs(arrays), learner)
             steps, own, theirs = round(args.seconds * 10 / seconds(10)), [], defaultdict(list)
-            options = {"learner": learner, "seconds": args.seconds, "gpu": device.platform != "cpu"}
+            options = {"path": str(path), "learner": learner, "seconds": args.seconds}
             for _ in range(args.repeats):
                 own.append(steps / seconds(steps))
-                for threads in PEER_THREADS if ask and "defaults" not in learner else ():
-                    answer = ask("update_rate", kind, arrays, threads=threads, **options)
-                    theirs[threads].append(answer["rate"])
-                    versions[answer["peer"]] = None
-            columns = {"Aftercast": own} | {f"d3rlpy, threads: {n}": r for n, r in theirs.items()}
-            row = {"Learner": learner} | {
-                name: f"{median(rates):,.0f} ({min(rates):,.0f}–{max(rates):,.0f})"
-                for name, rates in columns.items()
-            }
-            if theirs:
-                row["Ratio to the better"] = (
-                    f"{median(own) / max(map(median, theirs.values())):.1f}×"
-                )
+                for name, ask in peers.items():
+                    if rate := ask("update_rate", gpu=device.platform != "cpu", **options):
+                        theirs[name].append(rate)
+            row = {"Learner": learner, "Aftercast": round(median(own))}
+            for name in peers:
+                rate = median(theirs[name]) if theirs[name] else None
+                row[name] = rate and f"{rate:,.0f} ({median(own) / rate:.1f}×)"
             if device.platform == "cpu" and "history" not in learner:  # whose steps are a loop
                 row["GFLOP"] = f"{operations / 1e9:.2f}"
                 row["Share of peak"] = f"{operations * median(own) / peak:.0%}"
             rows.append(row)
     print(f"Matrix products peak at {peak / 1e9:,.0f} GFLOP/s.")
-    print(f"Updates a second, median (range) of {args.repeats}. {'; '.join(versions)}.\n")
+    print(f"Updates a second, the median of {args.repeats} turns on {device.device_kind}.\n")
     print_table(rows)
 
 
