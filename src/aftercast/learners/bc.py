@@ -21,5 +21,5 @@ class Cloning(Recipe):
 
 def plan(settings: BC, task: Task) -> Plan:
     return Plan(
-        settings.architecture(), (Phase(Cloning(), 0.6 if task.far_sighted else 1, n_step=0),)
+        task.architecture(settings), (Phase(Cloning(), 0.6 if task.far_sighted else 1, n_step=0),)
     )

@@ -169,4 +169,4 @@ def classifier_plan(
         Phase(BehaviorValues(classes), 1.5 * length, n_step),
         Phase(game, length * (2.5 if any(settings.shares[:2]) else 0.7), n_step),
     )
-    return Plan(settings.architecture(odds=True), phases)
+    return Plan(task.architecture(settings, odds=True), phases)

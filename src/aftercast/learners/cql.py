@@ -110,7 +110,9 @@ class Conservative(Recipe):
 
         def score(action: Array, log_prob: Array) -> Array:
             log_prior = networks.behavior(inputs).log_prob(action) if self.from_clone else 0
-            return q(action).value() / networks.temperature + log_prior - log_prob
+            # Without a clone, the critic alone holds the policy to the logs.
+            boldness = context.batch.boldness if self.from_clone else 1
+            return boldness * q(action).value() / networks.temperature + log_prior - log_prob
 
         error = jnp.square(policy.mode() - action).mean()
         return -expected_score(policy, score, context.key), {"action error": error}
@@ -148,7 +150,7 @@ def plan(settings: CQL, task: Task) -> Plan:
         pace=0.03 if drifts and not from_clone else 0.3,
     )
     length = 0.45 if task.far_sighted else 2
-    architecture = settings.architecture(chooser="softmax" if task.discrete else None)
+    architecture = task.architecture(settings, chooser="softmax" if task.discrete else None)
     last = Phase(recipe, length * (1 - warm), n_step)
     if not warm:
         return Plan(architecture, (last,))

@@ -49,11 +49,15 @@ class FilteredRegression(Recipe):
             advantages = jax.lax.stop_gradient(q(action).value() - best)
         else:
             advantages = advantage(q, action, policy.candidates(context.key, self.draws))
-        return weighted_likelihood(policy, action, self.weights(advantages)), {}
+        return weighted_likelihood(
+            policy, action, self.weights(advantages, context.batch.boldness)
+        ), {}
 
-    def weights(self, advantages: Array) -> Array:
+    def weights(self, advantages: Array, boldness: Array | float = 1.0) -> Array:
         if self.filter == "exp":
-            return exponential_weights(advantages, self.temperature, self.softness, WEIGHT_CAP)
+            return exponential_weights(
+                advantages, self.temperature, self.softness / boldness, WEIGHT_CAP
+            )
         # A tie counts. Otherwise a policy that has settled on the best action would
         # no longer be trained on it, and would drift.
         return (advantages >= -1e-6).astype(jnp.float32)
@@ -61,14 +65,14 @@ class FilteredRegression(Recipe):
 
 def plan(settings: CRR, task: Task) -> Plan:
     temperature, n_step = task.in_critic_units(settings.temperature), task.n_step(settings.n_step)
-    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=1.25)
+    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=0.6)
     recipe = FilteredRegression(
         temperature, softness, settings.filter, settings.baseline_draws, settings.actor_every
     )
     training = Phase(recipe, 0.8 if task.far_sighted else 1, n_step)
     if not settings.critic_weighted:
-        return Plan(settings.architecture(), (training,))
+        return Plan(task.architecture(settings), (training,))
     return Plan(
-        settings.architecture(chooser="softmax", draws=settings.draws),
+        task.architecture(settings, chooser="softmax", draws=settings.draws),
         (training, Phase(Tempered(temperature, softness), 0, n_step)),
     )

@@ -45,7 +45,8 @@ class ImplicitQ(Recipe):
     def actor_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
         _, inputs, action = context.batch.decision
         advantages = _advantages(networks, context)
-        weights = exponential_weights(advantages, self.temperature, self.softness, WEIGHT_CAP)
+        softness = self.softness / context.batch.boldness
+        weights = exponential_weights(advantages, self.temperature, softness, WEIGHT_CAP)
         return weighted_likelihood(networks.actor(inputs), action, weights), {}
 
 
@@ -61,4 +62,4 @@ def plan(settings: IQL, task: Task) -> Plan:
         settings.expectile, temperature, settings.caution * task.softness(0.5, 0.4, 1.0)
     )
     phase = Phase(recipe, 0.5 if task.far_sighted else 1, task.n_step(settings.n_step))
-    return Plan(settings.architecture(), (phase,), state_value=True)
+    return Plan(task.architecture(settings), (phase,), state_value=True)

@@ -31,7 +31,7 @@ class ReverseKL(Tempered):
 
     def actor_loss(self, networks: Networks, context: Context) -> tuple[Array, Metrics]:
         inputs = context.batch.decision.inputs
-        q, temperature = networks.critic(inputs), networks.temperature
+        q, temperature = networks.critic(inputs), networks.temperature / context.batch.boldness
         behavior = networks.behavior(inputs)
 
         def score(action: Array, log_prob: Array) -> Array:
@@ -45,24 +45,25 @@ class ExponentialWeights(ReverseKL):
         _, inputs, action = context.batch.decision
         baseline = networks.behavior(inputs).candidates(context.key, 2)
         advantages = advantage(networks.critic(inputs), action, baseline)
-        weights = exponential_weights(advantages, networks.temperature, 1, WEIGHT_CAP)
+        temperature = networks.temperature / context.batch.boldness
+        weights = exponential_weights(advantages, temperature, 1, WEIGHT_CAP)
         return weighted_likelihood(networks.actor(inputs), action, weights), {}
 
 
 def plan(settings: OneStep, task: Task) -> Plan:
-    first, architecture = groundwork(task, settings.n_step), settings.architecture()
+    first, architecture = groundwork(task, settings.n_step), task.architecture(settings)
     softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=0.6)
     tempering, n_step = (task.in_critic_units(settings.temperature), softness), first.n_step
     if settings.improve == "none":
         return Plan(architecture, (first,))
     if settings.improve == "best":
-        architecture = settings.architecture(chooser="best", draws=settings.draws)
+        architecture = task.architecture(settings, chooser="best", draws=settings.draws)
         improvement = Phase(Tempered(*tempering), 0, n_step)
     elif settings.improve == "exp":
         improvement = Phase(ExponentialWeights(*tempering), 0.8 * first.length, n_step)
     elif task.discrete:
         # The solution can be written down, so there is nothing to train.
-        architecture = settings.architecture(chooser="softmax")
+        architecture = task.architecture(settings, chooser="softmax")
         improvement = Phase(Tempered(*tempering), 0, n_step)
     else:
         improvement = Phase(ReverseKL(*tempering), 0.5 * first.length, n_step)
@@ -71,4 +72,4 @@ def plan(settings: OneStep, task: Task) -> Plan:
 
 def plan_fallback(settings: Tabular, task: Task) -> Plan:
     """The networks behind a table, for observations that it lacks."""
-    return Plan(settings.architecture(), (groundwork(task, settings.n_step),))
+    return Plan(task.architecture(settings), (groundwork(task, settings.n_step),))

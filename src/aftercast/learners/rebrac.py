@@ -58,7 +58,7 @@ class RegularizedGradient(Recipe):
         squares = jnp.square(action - logged)
         slope = jnp.sqrt(jnp.mean(jnp.square(value - q(logged).value())))
         worth = jax.lax.stop_gradient(2 * squares.mean() / (self.softness * slope + 1e-6))
-        return squares.sum(-1).mean() - worth * value.mean(), {}
+        return squares.sum(-1).mean() - worth * jnp.mean(context.batch.boldness * value), {}
 
 
 def plan(settings: ReBRAC, task: Task) -> Plan:
@@ -78,4 +78,4 @@ def plan(settings: ReBRAC, task: Task) -> Plan:
         settings.actor_every,
     )
     phase = Phase(recipe, 0.5 if task.far_sighted else 1, task.n_step(settings.n_step))
-    return Plan(settings.architecture(), (phase,))
+    return Plan(task.architecture(settings), (phase,))

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import numpy as np
 from jax import Array
 
+from aftercast.learners.settings import Learner
 from aftercast.logs import DiscreteActions, Schema
 from aftercast.models.architecture import Architecture
 from aftercast.models.critics import Critic
@@ -43,6 +45,7 @@ class Batch(NamedTuple):
     decision: Decision
     hops: tuple[Hop, ...]
     reached: Reached | None = None
+    boldness: Array | float = 1.0  # (batch,): the share of its usual tilt that each row is given
 
 
 class Context(NamedTuple):
@@ -105,6 +108,18 @@ class Task(NamedTuple):
     def far_sighted(self) -> bool:
         """The usual steps grow with the horizon, and here are more than most learners need."""
         return self.horizon > 20
+
+    @property
+    def steering(self) -> bool:
+        """Continuous actions over a long horizon, where small slips add up."""
+        return self.far_sighted and self.schema.action.kind == "continuous"
+
+    def architecture(self, learner: Learner, **more: Any) -> Architecture:
+        """Steering needs a precise policy, which depth gives for less than width does."""
+        architecture = learner.architecture(**more)
+        if learner.hidden or not self.steering or self.schema.observation.image_shapes:
+            return architecture
+        return replace(architecture, actor=(64 if self.scaling.width <= 32 else 128,) * 3)
 
     def n_step(self, chosen: int | None) -> int:
         return chosen or (1 if self.discrete else 5)

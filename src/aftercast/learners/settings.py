@@ -45,7 +45,7 @@ _CHECKS: dict[str, checks.Check] = {
     "shift": partial(checks.require_count, least=0),
     "shrinkage": checks.require_positive,
     "threshold": checks.require_number,
-    "critic_weighted": checks.require_flag,
+    **dict.fromkeys(("critic_weighted", "selective"), checks.require_flag),
     "network": checks.one_of(Body),
     "decay": checks.one_of(Decay),
     "filter": checks.one_of(Filter),
@@ -147,12 +147,27 @@ class WithCritic(Learner):
     """Logged rewards in each critic target. Unset: 1 for discrete actions, 5 for continuous."""
     target_every: int | None = None
     """Updates between copies of the target critic. Unset, it follows a little at each."""
+    selective: bool = True
+    """In long continuous tasks, learn mostly from the episodes of the better controllers."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("penalty",) if hasattr(self, "penalty") else ("temperature",):
-            stated = getattr(self, name, None) is not None
-            self._refuse(stated and self.caution != 1, f"Give caution or {name}, not both.")
+        self._refuse(
+            not self.adapts and self.caution != 1, f"Give caution or {self._knob}, not both."
+        )
+
+    @property
+    def _knob(self) -> str:
+        return "penalty" if hasattr(self, "penalty") else "temperature"
+
+    @property
+    def adapts(self) -> bool:
+        """Whether the data settle how near the logs it stays."""
+        return getattr(self, self._knob, None) is None
+
+    @property
+    def is_selective(self) -> bool:
+        return self.selective
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,6 +220,7 @@ PUBLISHED_CRR: dict[str, Any] = {
     "decay": "none",
     "gradient_norm": 40,
     "target_every": 100,
+    "selective": False,
 }
 
 
@@ -226,6 +242,11 @@ class OneStep(WithCritic):
             (self.temperature or self.caution != 1) and self.improve in ("best", "none"),
             f"improve={self.improve!r} has no temperature or caution. Leave them unset.",
         )
+
+    @property
+    def is_selective(self) -> bool:
+        """Unimproved, it stands for everyone's practice."""
+        return self.selective and self.improve != "none"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,9 +12,6 @@ from aftercast.logs.wording import listed
 
 # Where only such rows show a situation at all, they must still count for something.
 LEAST_WEIGHT = 0.005
-# Draws are topped up until the mean of discount^(2 × step) is that of episodes of three horizons.
-EARLINESS = 0.17
-MOST_EARLY_BOOST = 9.0  # so that a few very long episodes' starts are not learned by heart
 
 
 class Paths(NamedTuple):
@@ -54,17 +51,6 @@ def row_weights(logs: Logs) -> NDArray[np.float64]:
     usable, depth = is_transition(logs), logs.row_steps()
     lost = np.bincount(depth, ~usable) / np.bincount(depth, ~logs.terminal).clip(1)
     return np.where(logs.terminal, np.maximum(1 - lost, LEAST_WEIGHT)[depth], usable)
-
-
-def early_weights(logs: Logs, discount: float) -> NDArray[np.float64]:
-    """More weight on each episode's first steps; at most 1.
-
-    Every episode must get through them, yet they are few of a long one's rows, and unlike the rest.
-    """
-    early = (discount**2) ** logs.row_steps()
-    lack, gain = EARLINESS - early.mean(), np.mean(early * (early - EARLINESS))
-    boost = np.clip(lack / max(gain, 1e-12), 0, MOST_EARLY_BOOST)
-    return np.asarray((1 + boost * early) / (1 + boost))
 
 
 def dither(count: int) -> NDArray[np.float64]:

@@ -16,7 +16,8 @@ from aftercast.models.architecture import Encoding
 from aftercast.models.inputs import Inputs, Timeline
 from aftercast.models.scaling import Scaling, padded
 from aftercast.models.vision import randomly_shifted
-from aftercast.training.returns import dither, early_weights, n_steps, pasts, row_weights
+from aftercast.training.emphasis import Emphasis
+from aftercast.training.returns import dither, n_steps, pasts, row_weights
 
 
 def capacity(rows: int) -> int:
@@ -47,6 +48,7 @@ class Replay(eqx.Module):
     discounts: Array
     arrivals: Array
     continues: Array
+    boldness: Array
     rows: Array  # the first `count` are drawn from
     count: Array
     futures: Futures | None
@@ -81,12 +83,12 @@ class Replay(eqx.Module):
                 inputs = inputs._replace(images=tuple(images))
             return Decision(row, inputs, self.actions[row])
 
-        first, hops = decision(row, 0), []
+        first, boldness, hops = decision(row, 0), self.boldness[row], []
         for index in range(1, self.hops + 1):
             arrival = decision(self.arrivals[row], index)
             hops.append(Hop(self.rewards[row], self.discounts[row], arrival, self.continues[row]))
             row = arrival.row
-        return Batch(first, tuple(hops), reached)
+        return Batch(first, tuple(hops), reached, boldness)
 
     def _draw(self, key: Array, size: int) -> Array:
         # Half the cost of `randint`; the remainder's bias is at most count / 2³².
@@ -116,9 +118,9 @@ class Replays:
         encoding: Encoding,
         shift: int | None = None,
         size: int | None = None,
-        stress_starts: bool = False,
+        emphasis: Emphasis | None = None,
     ):
-        self.stress_starts = stress_starts
+        self.emphasis = emphasis or Emphasis()
         self.logs, self.scaling, self.discount, self.encoding = logs, scaling, discount, encoding
         sides = [min(shape[:2]) for shape in logs.schema.observation.image_shapes]
         self.shift = 0 if not sides else min(sides) // 20 if shift is None else shift
@@ -153,6 +155,7 @@ class Replays:
         if self.encoding.goal:
             spans = column(paths.length - (paths.discount == 0), np.int32)
             futures = Futures(column(logs.following), spans, jax.device_put(self.discount))
+        draws, boldness = self.emphasis.of_rows(logs, self.discount)
         everything = Replay(
             self.timeline,
             column(scaling.actions(logs.actions)),
@@ -160,13 +163,12 @@ class Replays:
             column(paths.discount, np.float32),
             column(paths.arrival, np.int32),
             column(paths.continues),
+            column(boldness, np.float32),
             rows=jax.device_put(0),
             count=jax.device_put(0),
             futures=futures,
             hops=n_step // stride,
             shift=self.shift,
         )
-        weights = row_weights(logs) if n_step else np.ones(len(logs))
-        if self.stress_starts:
-            return everything.weighted(weights * early_weights(logs, self.discount), room=4)
-        return everything.weighted(weights)
+        weights = draws * row_weights(logs) if n_step else draws
+        return everything.weighted(weights, room=4 if self.emphasis.starts else 1)

@@ -13,6 +13,7 @@ from aftercast.logs import Logs
 from aftercast.models.architecture import Encoding
 from aftercast.models.scaling import Scaling, padded
 from aftercast.training.devices import replicated
+from aftercast.training.emphasis import Emphasis
 from aftercast.training.sampling import Replay, Replays, capacity
 from aftercast.training.updates import Schedule
 
@@ -71,7 +72,7 @@ class Rotations:
         discount: float,
         encoding: Encoding,
         shift: int | None,
-        stress_starts: bool,
+        emphasis: Emphasis,
     ):
         self.shards, self.adapt = shards, adapt
         self.rows, stored = zip(
@@ -84,7 +85,7 @@ class Rotations:
             discount=discount,
             encoding=encoding,
             shift=shift,
-            stress_starts=stress_starts,
+            emphasis=emphasis,
         )
         self.first = self._replays_of(0)
 

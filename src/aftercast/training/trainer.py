@@ -18,6 +18,7 @@ from aftercast.models.architecture import Architecture
 from aftercast.models.networks import Networks, build
 from aftercast.models.scaling import Scaling
 from aftercast.training import cluster, counting, odds, runtime, surroundings
+from aftercast.training.emphasis import Emphasis
 from aftercast.training.loop import (
     Curves,
     Outcome,
@@ -157,11 +158,10 @@ class Trainer:
             counting.require_countable(self.logs)
         cut = cut_share(self.logs)
         task = Task(self.logs.schema, units.scaling, self.discount, self.horizon, cut)
-        key = (learner.needs_rewards, classifier, learner.encoding, learner.shift)
+        emphasis = Emphasis.of(learner, task, units.logs)
+        key = (learner.needs_rewards, classifier, learner.encoding, learner.shift, emphasis)
         if key not in self._data:
             adapt = partial(_changed_like, self._lowest if classifier else self.logs, units.logs)
-            # One long run starts anywhere, and so does the way to a goal.
-            starts_matter = not self.logs.one_run and units.logs.rewards is not None
             self._data[key] = Rotations(
                 self.shards,
                 adapt,
@@ -169,7 +169,7 @@ class Trainer:
                 self.discount,
                 learner.encoding,
                 learner.shift,
-                stress_starts=starts_matter and task.far_sighted and self.discount < 1,
+                emphasis,
             )
         planned = plan(learner, task)
         ends = np.cumsum([0, *(phase.length for phase in planned.phases)])

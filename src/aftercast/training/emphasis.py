@@ -1,0 +1,47 @@
+"""Over a long horizon, how often each row is drawn, and how far its advantage may tilt a policy."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from aftercast.learners.recipe import Task
+from aftercast.learners.settings import Learner, WithCritic
+from aftercast.logs import Logs
+from aftercast.models.scaling import Floats
+from aftercast.training.openings import favor
+
+EARLY_BOOST = 3.0
+LONG_EPISODES = 0.6  # one minus the mean of discount^step, which is about 2.2 horizons
+LEAST_BOLDNESS = 1e-3
+
+
+class Emphasis(NamedTuple):
+    starts: bool = False
+    selective: bool = False
+    tempered: bool = False
+
+    @classmethod
+    def of(cls, learner: Learner, task: Task, logs: Logs) -> Self:
+        # One long run starts anywhere, and so does the way to a goal.
+        if not task.far_sighted or task.discount == 1 or logs.one_run or logs.rewards is None:
+            return cls()
+        if not (task.steering and isinstance(learner, WithCritic) and learner.is_selective):
+            return cls(starts=True)
+        return cls(starts=True, selective=True, tempered=learner.adapts)
+
+    def of_rows(self, logs: Logs, discount: float) -> tuple[Floats, Floats]:
+        """Each row's share of the draws, and its boldness. Both are at most 1."""
+        draws, boldness = np.ones((2, len(logs)))
+        if self.starts:
+            early = discount ** logs.row_steps()
+            # Every episode must get through its first steps, yet they are few of a long one's rows.
+            draws = 1 + EARLY_BOOST * early**2
+        if self.selective:
+            weights, explained = favor(logs, discount)
+            draws *= weights[logs.row_episodes()]
+        if self.tempered:
+            # So few that a tilt soon carries a policy out of them, to where nothing warns it.
+            thinness = min((1 - early.mean()) / LONG_EPISODES, 1) ** 2
+            # The more was gained by choosing whom to follow, the less is left to gain by leaving.
+            boldness = (1 - explained) ** 2 * np.maximum(1 - thinness * early, LEAST_BOLDNESS)
+        return draws / draws.max(), boldness

@@ -1,0 +1,96 @@
+"""Tells a log's better controllers from its worse ones, by how their episodes open.
+
+A policy that blends two good habits can have neither. Picking episodes by their own rewards would
+pick the lucky ones too. What a first action foretells cannot, since nothing later has a say in it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aftercast.logs import Logs
+from aftercast.models.scaling import Floats
+
+# The first actions must foretell this share of the variance, and this many episodes' worth of it.
+LEAST_SHARE, LEAST_EPISODES = 0.05, 12
+SHARPNESS = 0.12  # in deviations of the episodes' values
+MOST_IMBALANCE = 4.5  # standard errors
+LANDMARKS, MOST_LEVELS = 150, 40
+WIDTHS, RIDGES = (1.0, 4.0), (0.03, 0.3, 3.0, 30.0)
+
+
+class Favor(NamedTuple):
+    weights: Floats  # of each episode; at most 1
+    explained: float  # the share of the variance of their values that the first actions foretell
+
+
+def favor(logs: Logs, discount: float) -> Favor:
+    """Even weights, unless the first actions matter and the favoured episodes begin like others."""
+    first = logs.starts[:-1]
+    even = Favor(np.ones(len(first)), 0.0)
+    # What an image shows cannot be held equal.
+    if len(first) < 2 * LEAST_EPISODES or logs.observations.images:
+        return even
+    situations = _situations(logs, first)
+    outcomes = _standard(np.column_stack([episode_values(logs, discount), logs.actions[first]]))
+    value, action = np.hsplit(outcomes - _foretold(situations, outcomes), [1])
+    promise = _foretold(_standard(action), value)
+    explained = float(value.var() - (value - promise).var())
+    if explained < max(LEAST_SHARE, LEAST_EPISODES / len(first)):
+        return even
+    usual = np.average(promise[:, 0], weights=np.diff(logs.starts))
+    weights = (1 + np.tanh((promise[:, 0] - usual) / (2 * SHARPNESS))) / 2
+    # Otherwise the action only stood in for the situation, and the harder ones would go unlearned.
+    moments = _standard(np.hstack([situations, np.abs(situations)]))
+    imbalance = np.abs(_standard(weights) @ moments) / np.sqrt(len(first))
+    if imbalance.max() > min(MOST_IMBALANCE, np.sqrt(len(first)) / 2):
+        return even
+    return Favor(weights / weights.max(), explained)
+
+
+def episode_values(logs: Logs, discount: float) -> Floats:
+    """What each episode's rates of reward and of ending are worth, however long it was recorded."""
+    assert logs.rewards is not None
+    total, ended = (
+        np.add.reduceat(logs.rewards, logs.starts[:-1]),
+        logs.terminal[logs.starts[1:] - 1],
+    )
+    return np.asarray(total / ((1 - discount) * np.diff(logs.starts) + discount * ended))
+
+
+def _situations(logs: Logs, rows: NDArray[np.int64]) -> Floats:
+    numbers, codes = logs.observations.numbers[rows], logs.observations.codes[rows]
+    levels = [each[:, None] == np.argsort(-np.bincount(each))[:MOST_LEVELS] for each in codes.T]
+    missing = np.isnan(numbers)
+    table = np.hstack([np.where(missing, 0, numbers), missing, *levels], dtype=float)
+    varying = table[:, np.ptp(table, axis=0) > 0]
+    return _standard(varying) if varying.size else np.zeros((len(rows), 1))
+
+
+def _standard(table: Floats) -> Floats:
+    spread = table.std(0, dtype=float)
+    varies = spread > 1e-9 * np.abs(table).max(0)
+    return np.asarray((table - table.mean(0, dtype=float)) / np.where(varies, spread, np.inf))
+
+
+def _foretold(causes: Floats, effects: Floats) -> Floats:
+    """Each row's centred effects as the other rows predict them, by kernel ridge regression."""
+    effects = effects - effects.mean(0)
+    best = np.zeros_like(effects)
+    marks = np.unique(np.linspace(0, len(causes) - 1, LANDMARKS).astype(int))
+    squares = np.square(causes).sum(1)
+    distances = (squares[:, None] + squares[marks] - 2 * causes @ causes[marks].T) / causes.shape[1]
+    for width in WIDTHS:
+        kernel = np.exp(-distances / width)
+        sizes, axes = np.linalg.eigh(kernel[marks])
+        features = kernel @ (axes[:, sizes > 1e-6] / np.sqrt(sizes[sizes > 1e-6]))
+        sizes, axes = np.linalg.eigh(features.T @ features)
+        features = features @ axes
+        for ridge in RIDGES:
+            shrunk = features / (sizes + ridge)
+            leverage = np.vecdot(shrunk, features)[:, None]
+            errors = (effects - shrunk @ (features.T @ effects)) / (1 - leverage)
+            closer = np.square(errors).sum(0) < np.square(effects - best).sum(0)
+            best = np.where(closer, effects - errors, best)
+    return best
