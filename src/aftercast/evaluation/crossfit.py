@@ -1,6 +1,5 @@
 """Trains the estimators' own networks, so that none predicts a row that it was fitted on."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +13,7 @@ from aftercast.learners.recipe import Recipe
 from aftercast.models.architecture import Architecture
 from aftercast.models.inputs import Timeline
 from aftercast.models.networks import Networks, build
-from aftercast.training.loop import Schedule, train
+from aftercast.training.loop import Schedule, train_together
 from aftercast.training.returns import horizon
 from aftercast.training.sampling import Replay, Replays
 from aftercast.training.units import measure
@@ -53,13 +52,18 @@ class CrossFitter:
 
     def fit(
         self, recipe: Recipe, data: Replay, steps: int
-    ) -> Iterator[tuple[NDArray[np.bool_], Networks]]:
+    ) -> list[tuple[NDArray[np.bool_], Networks]]:
         """Each fold's rows, with networks trained on the others."""
         architecture = Architecture(
             HIDDEN, HIDDEN, components=3, critics=1, encoding=self.evidence.encoding
         )
-        for seed, (fitted, predicted) in enumerate(self.evidence.folds()):
-            networks = build(architecture, self.evidence.logs.schema, self.scaling, seed)
-            rows = data.weighted(fitted * self.evidence.weight)
-            schedule = Schedule(steps, LEARNING_RATE, seed, WEIGHT_DECAY, TARGET_RATE)
-            yield predicted, train(recipe, networks, rows, schedule, BATCH_SIZE)[0]
+        fitted, predicted = zip(*self.evidence.folds(), strict=True)
+        schema, seeds = self.evidence.logs.schema, range(len(fitted))
+        outcomes = train_together(
+            recipe,
+            [build(architecture, schema, self.scaling, seed) for seed in seeds],
+            [data.weighted(rows * self.evidence.weight) for rows in fitted],
+            [Schedule(steps, LEARNING_RATE, seed, WEIGHT_DECAY, TARGET_RATE) for seed in seeds],
+            BATCH_SIZE,
+        )
+        return [(rows, networks) for rows, (networks, _) in zip(predicted, outcomes, strict=True)]

@@ -69,7 +69,7 @@ def fit_seeds(
     tensorboard: bool = False,
     hardware: Hardware | None = None,
 ) -> list[Run]:
-    """`fit` for each seed, trained as one vectorised program. Runs go to `out`/seed-N."""
+    """`fit` for each seed, trained side by side. Runs go to `out`/seed-N."""
     job = Job.of(logs, learner, steps, discount, seeds, evaluate, holdout)
     folders = [] if out is None else [seed_folder(out, seed) for seed in job.seeds]
     return _carry_out(job, folders, overwrite, resume, callback, tensorboard, hardware)

@@ -18,6 +18,8 @@ FORMAT = 1
 RECORD = "fit.json"
 RESUME, OVERWRITE = option("resume", True), option("overwrite", True)
 _AFRESH = f"choose another folder, or discard it with {OVERWRITE} and without resuming"
+# How runs from before these options had their present defaults stored them, when left alone.
+_SAME = [("selective", None, True), ("learning_rate", 0.002, None)]
 
 # All that decides a fit's result, as JSON values.
 Identity = dict[str, Any]
@@ -178,13 +180,19 @@ def _differences(then: Identity, now: Identity) -> str:
     found = []
     for name in then | now:
         old, new = then.get(name), now.get(name)
-        if old == new:
+        if old == new or (name, old, new) in _SAME:
             continue
         if isinstance(old, dict) and isinstance(new, dict) and old.get("name") == new.get("name"):
             found.append(_differences(old, new))
+        elif name == "candidates" and old and new and len(old) == len(new):
+            found.append(
+                _differences(
+                    *({f"candidate {i}": c for i, c in enumerate(each, 1)} for each in (old, new))
+                )
+            )
         elif name in ("logs", "examples", "candidates"):
             found.append(f"the {name} are different")
         else:
             old, new = (each.get("name") if isinstance(each, dict) else each for each in (old, new))
             found.append(printable(f"{name} was {old}, and is now {new}"))
-    return "; ".join(found)
+    return "; ".join(filter(None, found))

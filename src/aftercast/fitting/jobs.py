@@ -51,7 +51,7 @@ class Job:
         job = cls(logs, store, learner, steps, float(discount), seeds, bool(evaluate), holdout)
         if (evaluate and job.by_rewards) or learner.needs_rewards:
             remedy = f" To only imitate, use BC with {option('evaluate', False)}."
-            require_returns(logs, discount, remedy, (store or logs).summary()["timeouts"])
+            require_returns(logs, discount, remedy, store.summary()["timeouts"] if store else None)
         if isinstance(learner, CLearning | RCE):
             require_futures(logs, discount)
         if holdout is not None and not evaluate:

@@ -23,12 +23,15 @@ from aftercast.learners.losses import expected_score, td_loss
 from aftercast.learners.recipe import Context, Metrics, Objective, Phase, Plan, Recipe, Task
 from aftercast.learners.settings import CQL
 from aftercast.models.actors import IndifferentActor
+from aftercast.models.critics import QFunction
 from aftercast.models.distributions import Candidates, Distribution
 from aftercast.models.inputs import Inputs
 from aftercast.models.networks import UNSET, Networks
 
 # Unless it is set. The lower it is, the more the penalty alone decides the policy.
 TEMPERATURE_PER_PENALTY = 0.5
+# Of many draws, so many pass a gradient.
+GRADIENT_DRAWS = 3
 
 
 class Conservative(Recipe):
@@ -82,8 +85,12 @@ class Conservative(Recipe):
         q, temperature = networks.critic(inputs), networks.temperature
         if self.logsumexp:
             actions, weights = self.over_all_actions(networks, context)
-            scores = q(actions).each_value() / temperature
-            others = temperature * jax.nn.logsumexp(scores + jnp.log(weights), 1)
+            if self.actions or len(actions) <= 2 * GRADIENT_DRAWS:
+                others = _soft_maximum(q(actions).each_value(), weights, temperature)
+            else:
+                others = thinned_soft_maximum(
+                    q, Candidates(actions, weights), temperature, context.key
+                )
         else:
             actions, weights = _policy(networks, inputs).candidates(context.key, self.draws)
             others = jnp.sum(weights * q(actions).each_value(), 1)
@@ -124,6 +131,28 @@ class Conservative(Recipe):
         excess = jax.lax.stop_gradient(self.gap(networks, context) - self.threshold)
         loss = -excess * log_penalty.clip(-12, 8)
         return loss, {"penalty": jnp.exp(log_penalty)}
+
+
+def _soft_maximum(values: Array, weights: Array, temperature: Array) -> Array:
+    return temperature * jax.nn.logsumexp(values / temperature + jnp.log(weights), 1)
+
+
+def thinned_soft_maximum(q: QFunction, draws: Candidates, temperature: Array, key: Array) -> Array:
+    """Exact in value. Its gradient is unbiased, and passes only through a few of the draws.
+
+    A draw's gradient costs twice its value, and most have next to no share in the maximum.
+    """
+    values = jax.lax.stop_gradient(q(draws.actions).each_value())
+    shares = jax.nn.softmax(values / temperature + jnp.log(draws.weights), 1)
+    pooled = shares.mean(0)  # over the critics, which then share their picks
+    offsets = jax.random.uniform(jax.random.fold_in(key, 1), pooled.shape[1:])
+    levels = (jnp.arange(GRADIENT_DRAWS)[:, None] + offsets) / GRADIENT_DRAWS
+    picks = jnp.sum(levels[:, None] > jnp.cumsum(pooled, 0)[:-1], 1)
+    rows = jnp.arange(picks.shape[1])
+    ratios = shares[:, picks, rows] / jnp.maximum(pooled[picks, rows], 1e-12)
+    estimate = jnp.mean(ratios * q(draws.actions[picks, rows]).each_value(), 1)
+    exact = _soft_maximum(values, draws.weights, temperature)
+    return exact + estimate - jax.lax.stop_gradient(estimate)
 
 
 def _policy(networks: Networks, inputs: Inputs) -> Distribution:

@@ -69,7 +69,7 @@ def plan(settings: CRR, task: Task) -> Plan:
     recipe = FilteredRegression(
         temperature, softness, settings.filter, settings.baseline_draws, settings.actor_every
     )
-    training = Phase(recipe, 0.8 if task.far_sighted else 1, n_step)
+    training = Phase(recipe, 0.4 if task.steering else 0.8 if task.far_sighted else 1, n_step)
     if not settings.critic_weighted:
         return Plan(task.architecture(settings), (training,))
     return Plan(

@@ -114,12 +114,16 @@ class Task(NamedTuple):
         """Continuous actions over a long horizon, where small slips add up."""
         return self.far_sighted and self.schema.action.kind == "continuous"
 
-    def architecture(self, learner: Learner, **more: Any) -> Architecture:
+    def _deepens(self, learner: Learner) -> bool:
         """Steering needs a precise policy, which depth gives for less than width does."""
-        architecture = learner.architecture(**more)
-        if learner.hidden or not self.steering or self.schema.observation.image_shapes:
-            return architecture
-        return replace(architecture, actor=(64 if self.scaling.width <= 32 else 128,) * 3)
+        return self.steering and not (learner.hidden or self.schema.observation.image_shapes)
+
+    def architecture(self, learner: Learner, **more: Any) -> Architecture:
+        architecture, width = learner.architecture(**more), 64 if self.scaling.width <= 32 else 128
+        return replace(architecture, actor=(width,) * 3) if self._deepens(learner) else architecture
+
+    def usual_rate(self, learner: Learner) -> float:
+        return 4e-3 if self._deepens(learner) else 2e-3
 
     def n_step(self, chosen: int | None) -> int:
         return chosen or (1 if self.discrete else 5)

@@ -62,7 +62,7 @@ class Learner:
     needs_rewards: ClassVar[bool] = True
 
     hidden: tuple[int, ...] | None = None
-    """Widths of the hidden layers. Unset: 128 128 for the policy, and 64 64 for critics."""
+    """Widths of the hidden layers. Unset, they follow the task."""
     network: Body = "normalized"
     """Layers with normalisation, plain ReLU layers, or a residual block for each width."""
     components: int = 1
@@ -78,8 +78,8 @@ class Learner:
     encoder: EncoderFactory | None = None
     batch_size: int = 256
     """Rows in each update."""
-    learning_rate: float = 2e-3
-    """Adam's first step size."""
+    learning_rate: float | None = None
+    """Adam's first step size. Unset: 0.002, or 0.004 for long continuous tasks."""
     decay: Decay = "cosine"
     """How the step size falls to zero."""
     gradient_norm: float | None = None

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 
-from aftercast.evaluation.holdout import beyond_reach
 from aftercast.learners.settings import CRR, Auto, Learner, OneStep, ReBRAC, Tabular
 from aftercast.logs import Logs
 from aftercast.selection.result import Candidate
@@ -13,8 +12,8 @@ from aftercast.training.counting import rows_per_observation
 SOME_ROWS, AMPLE_ROWS = 5, 50
 
 
-def candidates(settings: Auto, logs: Logs, discount: float) -> list[Candidate]:
-    learners = settings.candidates or _path(settings, logs, discount)
+def candidates(settings: Auto, logs: Logs) -> list[Candidate]:
+    learners = settings.candidates or _path(settings, logs)
     named, seen = [], Counter[str]()
     for learner in learners:
         seen[name := name_of(learner)] += 1
@@ -22,13 +21,10 @@ def candidates(settings: Auto, logs: Logs, discount: float) -> list[Candidate]:
     return named
 
 
-def _path(settings: Auto, logs: Logs, discount: float) -> list[Learner]:
+def _path(settings: Auto, logs: Logs) -> list[Learner]:
     """One clone and one critic serve every `OneStep` and `Tabular`."""
     path: list[Learner] = [settings.lend(CRR), *(settings.lend(OneStep, caution=c) for c in (1, 3))]
     if logs.schema.action.kind == "continuous":
-        if beyond_reach(logs, discount):
-            # No estimate can catch a collapse there, and CRR's scores swing the more widely.
-            path[:2] = path[1::-1]
         return [*path, settings.lend(ReBRAC)]
     if logs.schema.action.kind != "discrete":
         return path

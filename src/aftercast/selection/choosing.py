@@ -37,7 +37,7 @@ def choose(
     settings: Auto, logs: Logs, steps: int | None, discount: float, seed: int
 ) -> tuple[Selection, Trained | None]:
     """The choice; and the winner itself, if training it again could break `max_change`."""
-    field, limited = candidates(settings, logs, discount), settings.max_change is not None
+    field, limited = candidates(settings, logs), settings.max_change is not None
     obstacle = _foreseen_obstacle(logs, discount)
     if obstacle and not limited:
         return Selection((field[0],), field[0], _fallback(obstacle, settings)), None

@@ -47,10 +47,11 @@ def measure(sources: Sequence[str], envs: Sequence[str], budget: Budget, seed: i
     # Every mistake shows before the first of many minutes is spent.
     datasets = [_checked(source, env) for source, env in zip(sources, envs, strict=True)]
     learners = {
-        "One-step RL": OneStep(n_step=1, hidden=budget.hidden),
+        "One-step RL": OneStep(n_step=1, hidden=budget.hidden, selective=False),
         # With the uniform prior nothing but the critic holds the actor, which is the paper's point.
         "CQL": CQL(
             prior="uniform",
+            selective=False,
             n_step=1,
             hidden=budget.hidden,
             warm_start=budget.warm_start,

@@ -1,7 +1,7 @@
 """The training loop: Python between compiled chunks, where it reports and keeps checkpoints."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -12,11 +12,11 @@ from aftercast.learners.recipe import Recipe
 from aftercast.models.networks import Networks
 from aftercast.training import devices, seeds, surroundings
 from aftercast.training.journal import Entry
-from aftercast.training.runtime import make_room_for_programs, training_precision
+from aftercast.training.runtime import make_room_for_programs, side_by_side, training_precision
 from aftercast.training.sampling import Replay
 from aftercast.training.streaming import Rotation
 from aftercast.training.updates import Schedule as Schedule
-from aftercast.training.updates import advance, first_totals, initial_state
+from aftercast.training.updates import State, advance, initial_state
 
 CURVE_POINTS = 50
 LONGEST_CHUNK = 500
@@ -31,85 +31,98 @@ Point = dict[str, Any]
 Outcome = tuple[Networks, Curves]
 
 
-def train(
-    recipe: Recipe,
-    networks: Networks,
-    replay: Replay,
-    schedule: Schedule,
-    batch_size: int,
-    on_progress: Callable[[int], None] = lambda steps: None,
-) -> Outcome:
-    return train_together(recipe, [networks], replay, [schedule], batch_size, on_progress)[0]
-
-
 def train_together(
     recipe: Recipe,
     starts: Sequence[Networks],
-    data: Replay | Rotation,
+    data: Rotation | list[Replay],
     schedules: Sequence[Schedule],
     batch_size: int,
-    on_progress: Callable[[int], None],
+    on_progress: Callable[[int], None] = lambda steps: None,
     on_point: Callable[[Point, Networks | None], None] = lambda point, networks: None,
     mesh: jax.sharding.Mesh | None = None,
 ) -> list[Outcome]:
-    """Trains networks whose schedules differ only in their seeds, as one program.
+    """Trains networks whose schedules differ only in their seeds, on shared data or their own.
 
     What the fit's journal already holds is reported again, and not trained again.
     """
     make_room_for_programs()
-    networks, schedule = seeds.stacked(starts), schedules[0]
-    if len(starts) > 1:
-        schedule = schedule._replace(seed=np.array([each.seed for each in schedules], np.int32))
-    feed = data if isinstance(data, Rotation) else Rotation.of(data)
-    replay = feed.first
-    state = initial_state(recipe, replay, schedule, networks, batch_size)
-    with jax.default_matmul_precision(training_precision()):
-        shapes = first_totals.eval_shape(recipe, replay, schedule, state, batch_size)
-    blank = {name: np.zeros(shape.shape, shape.dtype) for name, shape in shapes.items()}
-    state, step, points = state._replace(totals=blank), 0, list[Point]()
+    schedule, shared = schedules[0], isinstance(data, Rotation)
+    firsts = [data.first] * len(starts) if isinstance(data, Rotation) else data
+    states = [
+        initial_state(recipe, *own, batch_size)
+        for own in zip(firsts, schedules, starts, strict=True)
+    ]
+    # A CPU's cores gain little on one small model, and so take a model each.
+    if shared and len(starts) > 1 and (mesh or jax.default_backend() != "cpu"):
+        states = [seeds.stacked(states)]
+        schedules = [schedule._replace(seed=np.array([each.seed for each in schedules], np.int32))]
+    step, points, blank = 0, list[Point](), states[0].totals
 
-    journal = surroundings.current().journal
-    call = journal and journal.call(recipe, networks, schedule, batch_size, replay.count)
+    journal, counts = surroundings.current().journal, [replay.count for replay in firsts]
+    call = journal and journal.call(recipe, starts, schedules, batch_size, counts)
+    networks = [state.networks for state in states]
     if call and (entry := call.load()):
         step, points = entry.step, entry.points
         if step == schedule.steps:
-            state = state._replace(networks=entry.restored(state.networks))
+            networks = entry.restored(networks)
         else:
-            state = entry.restored(state)
+            states = entry.restored(states)
         on_progress(step)
         for point in points:
             on_point(point, None)
 
+    def run_chunk(replay: Replay, own: Schedule, state: State) -> tuple[State, dict[str, Any]]:
+        with jax.default_matmul_precision(training_precision()):
+            state, totals = advance(recipe, replay, own, state, (start, step), batch_size, mesh)
+        return state, jax.device_get(totals)
+
     # Placed as `advance` returns them, so that it compiles once.
-    recipe, state, blank = devices.replicated((recipe, state, blank), mesh)
+    recipe, states, blank = devices.replicated((recipe, states, blank), mesh)
     between = min(LONGEST_CHUNK, max(10, schedule.steps // CURVE_POINTS))
     chunk = CAUTIOUS_CHUNK
-    for replay, turn_ends in feed.turns(step, schedule, batch_size, mesh):
+    for replays, turn_ends in _turns(data, len(states), step, schedule, batch_size, mesh):
         while step < turn_ends:
             point_at = min((step // between + 1) * between, schedule.steps)
             start, step, began = step, min(step + chunk, point_at, turn_ends), time.monotonic()
-            with jax.default_matmul_precision(training_precision()):
-                state = advance(recipe, replay, schedule, state, (start, step), batch_size, mesh)
-            totals = jax.device_get(state.totals)
+            results = side_by_side(run_chunk, replays, schedules, states)
+            states = [state for state, _ in results]
+            networks = [state.networks for state in states]
             if not devices.across_hosts(mesh):  # whose clocks would disagree
                 chunk = int(CHUNK_SECONDS * (step - start) / (time.monotonic() - began + 1e-6)) + 1
             if step == point_at:
-                points.append(_point(totals, step, points, schedule))
-                state = state._replace(totals=blank)
-                on_point(points[-1], state.networks)
+                points.append(_point([totals for _, totals in results], step, points, schedule))
+                states = [state._replace(totals=blank) for state in states]
+                on_point(points[-1], networks[0])
             if call and step == schedule.steps:
-                call.save(Entry.of(step, points, state.networks))
+                call.save(Entry.of(step, points, networks))
             elif call and call.due():
-                call.save(Entry.of(step, points, state))
+                call.save(Entry.of(step, points, states))
             on_progress(step - start)
 
-    networks = jax.device_get(state.networks)
+    networks = jax.device_get(networks)
     for weights in jax.tree.leaves(networks):
         require_finite("networks' weight", weights, schedule.steps, schedule)
+    if len(networks) < len(starts):
+        networks = seeds.unstacked(networks[0], len(starts))
     return [
         (jax.device_put(own), _curves([point_of(index, point) for point in points]))
-        for index, own in enumerate(seeds.unstacked(networks, len(starts)))
+        for index, own in enumerate(networks)
     ]
+
+
+def _turns(
+    data: Rotation | list[Replay],
+    models: int,
+    step: int,
+    schedule: Schedule,
+    batch_size: int,
+    mesh: jax.sharding.Mesh | None,
+) -> Iterator[tuple[list[Replay], int]]:
+    if isinstance(data, Rotation):
+        for replay, ends in data.turns(step, schedule, batch_size, mesh):
+            yield [replay] * models, ends
+    else:
+        yield data, schedule.steps
 
 
 def point_of(index: int, point: Point) -> dict[str, float]:
@@ -117,10 +130,12 @@ def point_of(index: int, point: Point) -> dict[str, float]:
     return {name: value if name == "step" else value[index] for name, value in point.items()}
 
 
-def _point(totals: dict[str, Any], step: int, earlier: list[Point], schedule: Schedule) -> Point:
+def _point(
+    totals: list[dict[str, Any]], step: int, earlier: list[Point], schedule: Schedule
+) -> Point:
     point: Point = {"step": step}
-    for name, pairs in totals.items():
-        total, count = pairs.reshape(-1, 2).T
+    for name in totals[0]:
+        total, count = np.vstack([each[name] for each in totals]).T
         require_finite(name, total, step, schedule)
         point[name] = (total / count).tolist() if count.all() else earlier[-1][name]
     return point

@@ -1,12 +1,15 @@
 """The surroundings of a run: the compilation cache, the processor and the progress bar."""
 
 import gc
+import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 import jax
 import platformdirs
@@ -15,6 +18,8 @@ from rich.progress import Progress
 
 LOG_SECONDS, NOTEBOOK_SECONDS = 15.0, 0.25  # between lines of progress
 MOST_MAPPED = 0.6  # of the limit
+
+Result = TypeVar("Result")
 
 # XLA otherwise leaves half of each AVX-512 register unused.
 COMPILER_OPTIONS: dict[str, object] = {"xla_cpu_prefer_vector_width": 512}
@@ -40,6 +45,14 @@ def make_room_for_programs() -> None:
     if limit.exists() and mappings.read_bytes().count(b"\n") > MOST_MAPPED * int(limit.read_text()):
         jax.clear_caches()
         gc.collect()
+
+
+def side_by_side(function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
+    """`map`, with a thread for each core. Compiled programs run without Python's lock."""
+    if len(arguments[0]) == 1:
+        return list(map(function, *arguments))
+    with ThreadPoolExecutor(min(len(arguments[0]), os.cpu_count() or 1)) as threads:
+        return list(threads.map(function, *arguments))
 
 
 @cache

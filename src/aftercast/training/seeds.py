@@ -13,13 +13,11 @@ Tree = TypeVar("Tree")
 
 
 def stacked(trees: Sequence[Tree]) -> Tree:
-    """A lone seed gets no axis."""
-    return jax.tree.map(lambda *each: np.stack(each), *trees) if len(trees) > 1 else trees[0]
+    result: Tree = jax.tree.map(lambda *each: np.stack(each), *trees)
+    return result
 
 
 def unstacked(tree: Tree, count: int) -> list[Tree]:
-    if count == 1:
-        return [tree]
     return [jax.tree.map(partial(np.take, indices=i, axis=0), tree) for i in range(count)]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from jax.sharding import Mesh
@@ -25,10 +25,6 @@ class Rotation(NamedTuple):
     first: Replay
     build: Callable[[int], Replay]
     rows: tuple[int, ...]  # of each shard
-
-    @classmethod
-    def of(cls, replay: Replay) -> Self:
-        return cls(replay, lambda index: replay, (0,))
 
     def turns(
         self, step: int, schedule: Schedule, batch_size: int, mesh: Mesh | None

@@ -62,10 +62,12 @@ class _Course(NamedTuple):
     counts: list[int]  # of each phase's steps
     units: odds.Prepared
     data: Rotations
+    usual_rate: float
     watch: Watch | None = None
 
     def schedules(self, phase: int, seeds: Sequence[int]) -> list[Schedule]:
-        return [Schedule.of(self.learner, self.counts[phase], seed, phase) for seed in seeds]
+        steps = self.counts[phase]
+        return [Schedule.of(self.learner, self.usual_rate, steps, seed, phase) for seed in seeds]
 
     def beginning(self, seeds: Sequence[int]) -> Hashable | None:
         """Equal for courses whose first phases are alike; None if it has settings of its own."""
@@ -132,7 +134,7 @@ class Trainer:
     def train_seeds(
         self, learner: Learner, seeds: Sequence[int], steps: int | None = None
     ) -> list[Trained]:
-        """As one vectorised program; or on Ray, as a task each."""
+        """Side by side; or on Ray, as a task each."""
         course = self._course(learner, steps)
         if surroundings.current().on_ray and self._spread([([learner], s) for s in seeds], steps):
             return [self._train(course, [seed])[0] for seed in seeds]
@@ -174,7 +176,8 @@ class Trainer:
         planned = plan(learner, task)
         ends = np.cumsum([0, *(phase.length for phase in planned.phases)])
         ends = np.ceil(ends * (steps / ends[-1] if steps else self.usual_steps) - 1e-6)
-        return _Course(learner, planned, np.diff(ends).astype(int).tolist(), units, self._data[key])
+        counts = np.diff(ends).astype(int).tolist()
+        return _Course(learner, planned, counts, units, self._data[key], task.usual_rate(learner))
 
     def _train(self, course: _Course, seeds: Sequence[int]) -> list[Trained]:
         self._trials += 1

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.sharding import Mesh
@@ -23,6 +24,7 @@ from aftercast.training.sampling import Replay
 from aftercast.training.seeds import separate_generator
 
 TARGET_RATE = 0.03
+MOST_METRICS = 8
 ADAM = optax.scale_by_adam()
 
 # A batch to begin a phase on is this many times as large.
@@ -43,11 +45,11 @@ class Schedule(NamedTuple):
     phase: int = 0
 
     @classmethod
-    def of(cls, learner: Learner, steps: int, seed: int, phase: int) -> Self:
+    def of(cls, learner: Learner, usual_rate: float, steps: int, seed: int, phase: int) -> Self:
         every = getattr(learner, "target_every", None)
         return cls(
             steps,
-            learner.learning_rate,
+            learner.learning_rate or usual_rate,
             seed,
             target_rate=1.0 if every else TARGET_RATE,
             target_every=every or 1,
@@ -78,7 +80,7 @@ class State(NamedTuple):
     networks: Networks
     target_critic: Critic
     optimizers: dict[str, Any]
-    totals: Metrics  # each metric's sum and count since the curves' last point
+    totals: Array  # (MOST_METRICS, 2): each one's sum and count since the curves' last point
 
 
 def descend(
@@ -87,12 +89,13 @@ def descend(
     context: Context,
     schedule: Schedule,
     step: Array,
+    places: dict[str, int],
 ) -> State:
-    """One Adam step for each objective.
+    """One Adam step for each objective. `places` gains each metric's row in the totals.
 
     All gradients are taken at the same parameters, so XLA shares their common forward passes.
     """
-    trained, optimizers, totals = {}, dict(state.optimizers), dict(state.totals)
+    trained, optimizers, totals = {}, dict(state.optimizers), state.totals
     decay = schedule.weight_decay
     for name, loss, _, pace in objectives:
 
@@ -107,7 +110,8 @@ def descend(
         pull = jax.tree.map(lambda p, d: d + decay * p if p.ndim > 1 else d, network, direction)
         trained[name] = optax.tree.add_scale(network, -pace * schedule.rate(step), pull)
         for metric, amount in {f"{name} loss": value, **metrics}.items():
-            totals[metric] = totals.get(metric, 0) + jnp.array([amount, 1])
+            own = np.eye(MOST_METRICS, dtype=bool)[places.setdefault(metric, len(places)), :, None]
+            totals += jnp.where(own, jnp.where(np.array([True, False]), amount, 1), 0)
     return State(state.networks._replace(**trained), state.target_critic, optimizers, totals)
 
 
@@ -120,13 +124,16 @@ def advance(
     steps: tuple[int, int],
     batch_size: int,
     mesh: Mesh | None = None,
-) -> State:
-    objectives = recipe.objectives()
+) -> tuple[State, Metrics]:
+    """The state after those steps, and its totals by name."""
+    objectives, places = recipe.objectives(), dict[str, int]()
     always = tuple(objective for objective in objectives if objective.every == 1)
     period = max(objective.every for objective in objectives)
 
     def update(step: Array, schedule: Schedule, state: State) -> State:
-        everything, frequent = (partial(descend, chosen) for chosen in (objectives, always))
+        everything, frequent = (
+            partial(descend, chosen, places=places) for chosen in (objectives, always)
+        )
         context = _context(replay, schedule.key(step), state.target_critic, batch_size)
         context = context._replace(batch=laid_out(context.batch, mesh, "batch"))
         operands = (state, context, schedule, step)
@@ -141,35 +148,29 @@ def advance(
     result: State = jax.lax.fori_loop(
         *steps, lambda step, state: _for_each_seed(partial(update, step), schedule, state), state
     )
-    return laid_out(result, mesh)
+    totals = {name: result.totals[..., place, :] for name, place in places.items()}
+    return laid_out((result, totals), mesh)
 
 
-@partial(jax.jit, static_argnames="batch_size")
 def initial_state(
     recipe: Recipe, replay: Replay, schedule: Schedule, networks: Networks, batch_size: int
 ) -> State:
-    def begin(schedule: Schedule, networks: Networks) -> State:
-        key, size = schedule.key(schedule.steps), BEGINNING_BATCHES * batch_size
-        networks = recipe.begin(networks, _context(replay, key, networks.critic, size))
-        names = [objective.network for objective in recipe.objectives()]
-        optimizers = {name: ADAM.init(getattr(networks, name)) for name in names}
-        return State(networks, networks.critic, optimizers, {})
+    """Made in NumPy where it can be, which spares a compilation."""
+    if type(recipe).begin is not Recipe.begin:
+        networks = _begun(recipe, replay, schedule, networks, BEGINNING_BATCHES * batch_size)
+    optimizers = {}
+    for objective in recipe.objectives():
+        zeros = jax.tree.map(np.zeros_like, getattr(networks, objective.network))
+        optimizers[objective.network] = optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros)
+    return State(networks, networks.critic, optimizers, np.zeros((MOST_METRICS, 2), np.float32))  # type: ignore[arg-type]
 
-    return _for_each_seed(begin, schedule, networks)
 
-
-@partial(jax.jit, static_argnames="batch_size")
-def first_totals(
-    recipe: Recipe, replay: Replay, schedule: Schedule, state: State, batch_size: int
-) -> Metrics:
-    """Only ever traced, for the names and shapes that `State.totals` must have."""
-
-    def totals(schedule: Schedule, state: State) -> Metrics:
-        step = jnp.zeros((), int)
-        context = _context(replay, schedule.key(step), state.target_critic, batch_size)
-        return descend(recipe.objectives(), state, context, schedule, step).totals
-
-    return _for_each_seed(totals, schedule, state)
+@partial(jax.jit, static_argnames="size")
+def _begun(
+    recipe: Recipe, replay: Replay, schedule: Schedule, networks: Networks, size: int
+) -> Networks:
+    key = schedule.key(schedule.steps)
+    return recipe.begin(networks, _context(replay, key, networks.critic, size))
 
 
 def _context(replay: Replay, key: Array, target_critic: Critic, batch_size: int) -> Context:
