@@ -111,6 +111,17 @@ def test_a_finished_run_is_returned_untouched(chunks, tmp_path):
     assert (again.policy.q_values(bandit(5)) == first.policy.q_values(bandit(5))).all()
 
 
+def test_a_finished_run_from_before_the_newer_options_is_still_that_fit(chunks, tmp_path):
+    fit()
+    training = json.loads((path := tmp_path / "run" / "training.json").read_text())
+    del training["fit"]["learner"]["selective"]
+    training["fit"]["learner"]["learning_rate"] = 0.002
+    path.write_text(json.dumps(training))
+    chunks.clear()
+    assert fit(resume=True).steps == 60
+    assert not chunks
+
+
 def test_ctrl_c_exits_cleanly_with_the_remedy(tmp_path):
     line = [sys.executable, "-c", HEEDING_CTRL_C, *words(QUICK.replace("60", "100000000"))]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as child:

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from aftercast.learners.cql import thinned_soft_maximum
 from aftercast.learners.crr import FilteredRegression
 from aftercast.learners.losses import td_loss, td_target, under, weighted_likelihood
 from aftercast.learners.recipe import Batch, Context, Decision, Hop
-from aftercast.models.critics import Critic
-from aftercast.models.distributions import Categorical, GaussianMixture
+from aftercast.models.critics import Critic, Prediction
+from aftercast.models.distributions import Candidates, Categorical, GaussianMixture
 from aftercast.models.networks import Networks
 from aftercast.models.values import HistogramHead, ScalarHead
 
@@ -116,3 +117,24 @@ def test_mixture_density_draws_and_mode():
     assert mixture.mode().item() == pytest.approx(1)
     overlapping = mixture._replace(means=jnp.array([[[0.0], [0.2]]]))
     assert overlapping.mode().item() == pytest.approx(0.15, abs=0.002)
+
+
+def test_a_thinned_soft_maximum_has_the_exact_value_and_an_unbiased_gradient():
+    rng = np.random.default_rng(0)
+    actions, weights = rng.normal(size=(12, 1, 2)), rng.dirichlet(np.ones(12))[:, None]
+    draws = Candidates(jnp.tile(actions, (1, 4000, 1)), jnp.tile(weights, (1, 4000)))
+
+    def maximum(slopes):
+        def q(action):
+            return Prediction(
+                jnp.einsum("cp,dbp->cdb", slopes, action)[..., None], ScalarHead(None)
+            )
+
+        return thinned_soft_maximum(q, draws, 0.5, jax.random.key(0)).mean(1).sum()
+
+    slopes = np.array([[1.0, -0.5], [0.2, 0.8]])
+    masses = weights.T * np.exp(slopes @ actions[:, 0].T / 0.5)
+    value, gradient = jax.value_and_grad(maximum)(jnp.array(slopes))
+    assert value == pytest.approx(0.5 * np.log(masses.sum(1)).sum(), abs=1e-4)
+    expected = masses / masses.sum(1, keepdims=True) @ actions[:, 0]
+    np.testing.assert_allclose(gradient, expected, atol=0.03)

@@ -54,20 +54,29 @@ def finish(*children):
     return [json.loads(text.splitlines()[-1]) for text in said]
 
 
-def test_seeds_train_in_one_program_as_each_would_alone(monkeypatch):
+@pytest.mark.parametrize(
+    ("backend", "programs", "tolerance"), [("cpu", {(5,), (1,)}, 0), ("gpu", {(5, 1)}, 0.05)]
+)
+def test_seeds_train_together_as_each_would_alone(monkeypatch, backend, programs, tolerance):
     alone = [fit(seed).policy for seed in (5, 1)]
     seeds, advance = set(), loop.advance
-    monkeypatch.setattr(loop, "advance", lambda *a: seeds.add(tuple(a[2].seed)) or advance(*a))
+    monkeypatch.setattr(loop, "vectorises", lambda mesh: backend != "cpu")
+    monkeypatch.setattr(
+        loop, "advance", lambda *a: seeds.add(tuple(np.ravel(a[2].seed))) or advance(*a)
+    )
     assert main(f"fit logs.csv {OPTIONS} --seeds 5 1 --out runs".split()) == 0
-    assert seeds == {(5, 1)}
+    assert seeds == programs
     assert distance(*alone) > 1
     for seed, policy in zip((5, 1), alone, strict=True):
-        assert distance(ac.load_policy(f"runs/seed-{seed}"), policy) < 0.05
+        assert distance(ac.load_policy(f"runs/seed-{seed}"), policy) <= tolerance
         lines = Path(f"runs/seed-{seed}/metrics.jsonl").read_text().splitlines()
         assert [json.loads(line)["seed"] for line in lines] == [seed] * 6
 
 
-def test_seeds_resume_together(monkeypatch):
+@pytest.mark.parametrize("vectorised", [False, True])
+def test_seeds_resume_together(monkeypatch, vectorised):
+    monkeypatch.setattr(loop, "vectorises", lambda mesh: vectorised)
+
     def together(out, **options):
         logs = one_step(doses(600))
         return ac.fit_seeds(

@@ -52,8 +52,7 @@ def train_together(
         initial_state(recipe, *own, batch_size)
         for own in zip(firsts, schedules, starts, strict=True)
     ]
-    # A CPU's cores gain little on one small model, and so take a model each.
-    if shared and len(starts) > 1 and (mesh or jax.default_backend() != "cpu"):
+    if shared and len(starts) > 1 and vectorises(mesh):
         states = [seeds.stacked(states)]
         schedules = [schedule._replace(seed=np.array([each.seed for each in schedules], np.int32))]
     step, points, blank = 0, list[Point](), states[0].totals
@@ -108,6 +107,11 @@ def train_together(
         (jax.device_put(own), _curves([point_of(index, point) for point in points]))
         for index, own in enumerate(networks)
     ]
+
+
+def vectorises(mesh: jax.sharding.Mesh | None) -> bool:
+    """Otherwise each model takes a core: on a CPU, `vmap` is slower than taking turns."""
+    return mesh is not None or jax.default_backend() != "cpu"
 
 
 def _turns(

@@ -15,7 +15,7 @@ from aftercast.models.scaling import Floats
 # The first actions must foretell this share of the variance, and this many episodes' worth of it.
 LEAST_SHARE, LEAST_EPISODES = 0.05, 12
 SHARPNESS = 0.12  # in deviations of the episodes' values
-MOST_IMBALANCE = 4.5  # standard errors
+CHANCE_IMBALANCE, SLIGHT_IMBALANCE = 2.4, 0.05  # the first passes all but 1 in 2,000 fair columns
 LANDMARKS, MOST_LEVELS = 150, 40
 WIDTHS, RIDGES = (1.0, 4.0), (0.03, 0.3, 3.0, 30.0)
 
@@ -42,11 +42,14 @@ def favor(logs: Logs, discount: float) -> Favor:
     usual = np.average(promise[:, 0], weights=np.diff(logs.starts))
     weights = (1 + np.tanh((promise[:, 0] - usual) / (2 * SHARPNESS))) / 2
     # Otherwise the action only stood in for the situation, and the harder ones would go unlearned.
-    moments = _standard(np.hstack([situations, np.abs(situations)]))
-    imbalance = np.abs(_standard(weights) @ moments) / np.sqrt(len(first))
-    if imbalance.max() > min(MOST_IMBALANCE, np.sqrt(len(first)) / 2):
+    if _imbalance(weights, situations) > max(
+        CHANCE_IMBALANCE / np.sqrt(len(first)), SLIGHT_IMBALANCE
+    ):
         return even
-    return Favor(weights / weights.max(), explained)
+    # A rare situation that no favoured episode met has only its own episodes to learn from.
+    met = situations[weights >= 0.5]
+    unmet = (situations < met.min(0) - 1) | (situations > met.max(0) + 1)
+    return Favor(np.where(unmet.any(1), 1, weights / weights.max()), explained)
 
 
 def episode_values(logs: Logs, discount: float) -> Floats:
@@ -66,6 +69,14 @@ def _situations(logs: Logs, rows: NDArray[np.int64]) -> Floats:
     table = np.hstack([np.where(missing, 0, numbers), missing, *levels], dtype=float)
     varying = table[:, np.ptp(table, axis=0) > 0]
     return _standard(varying) if varying.size else np.zeros((len(rows), 1))
+
+
+def _imbalance(weights: Floats, situations: Floats) -> float:
+    """Kuiper's statistic: how far any range of any column is from its fair share of the weight."""
+    order = np.argsort(situations, 0)
+    excess = _standard(weights)[order].cumsum(0)[:-1] / len(weights)
+    excess *= np.diff(np.take_along_axis(situations, order, 0), axis=0) > 0  # not within ties
+    return float(np.max(excess.max(0, initial=0) - excess.min(0, initial=0)))
 
 
 def _standard(table: Floats) -> Floats:
@@ -93,4 +104,4 @@ def _foretold(causes: Floats, effects: Floats) -> Floats:
             errors = (effects - shrunk @ (features.T @ effects)) / (1 - leverage)
             closer = np.square(errors).sum(0) < np.square(effects - best).sum(0)
             best = np.where(closer, effects - errors, best)
-    return best
+    return np.asarray(best)

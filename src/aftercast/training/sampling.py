@@ -14,7 +14,7 @@ from aftercast.learners.recipe import Batch, Decision, Hop, Reached
 from aftercast.logs import DiscreteActions, Logs
 from aftercast.models.architecture import Encoding
 from aftercast.models.inputs import Inputs, Timeline
-from aftercast.models.scaling import Scaling, padded
+from aftercast.models.scaling import Floats, Scaling, padded
 from aftercast.models.vision import randomly_shifted
 from aftercast.training.emphasis import Emphasis
 from aftercast.training.returns import dither, n_steps, pasts, row_weights
@@ -55,7 +55,7 @@ class Replay(eqx.Module):
     hops: int = eqx.field(static=True)
     shift: int = eqx.field(static=True)
 
-    def weighted(self, weights: NDArray[np.float64], room: int = 1) -> Self:
+    def weighted(self, weights: Floats, room: int = 1) -> Self:
         """The same data, with each row drawn in proportion to its weight, which is at most 1.
 
         Finer proportions take more `room`.

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+
+import aftercast as ac
+from aftercast.learners.recipe import Task
+from aftercast.training.emphasis import Emphasis
+from aftercast.training.openings import episode_values, favor
+from aftercast.training.units import measure
+
+EPISODES, LENGTH = 200, 60
+HALF = np.arange(EPISODES) % 2
+
+
+def episodes(seen, actions, levels, length=LENGTH, seed=0):
+    """Each argument has an entry an episode, around which its rows scatter."""
+    rng, rows = np.random.default_rng(seed), len(levels) * length
+
+    def scattered(values, noise):
+        values = np.repeat(np.reshape(values, (len(levels), -1)), length, 0)
+        return values + noise * rng.normal(size=values.shape)
+
+    return ac.read_logs(
+        {
+            "observation": scattered(seen, 0.1),
+            "action": scattered(actions, 0.1),
+            "reward": scattered(levels, 1)[:, 0],
+            "timeout": np.arange(rows) % length == length - 1,
+        }
+    )
+
+
+def noise(*shape, seed=1):
+    return np.random.default_rng(seed).normal(size=(EPISODES, *shape))
+
+
+def emphasis_of(learner, logs, discount=0.99):
+    task = Task(logs.schema, measure(logs, discount), discount, 1 / (1.0001 - discount), 0)
+    return Emphasis.of(learner, task, logs)
+
+
+def test_an_episodes_value_does_not_depend_on_how_long_it_was_recorded():
+    logs = ac.read_logs(
+        {
+            "episode": [0] * 3 + [1] * 30 + [2] * 10,
+            "observation": np.arange(43.0),
+            "action": np.linspace(0, 1, 43),
+            "reward": np.full(43, 2.0),
+            "terminal": np.arange(43) == 42,
+        }
+    )
+    # The last ends with a chance of 0.1 a step: 2 / (1 − 0.9 × 0.9).
+    assert episode_values(logs, 0.9) == pytest.approx([20, 20, 2 / 0.19])
+
+
+@pytest.mark.parametrize("situations_matter", [0, 0.7])
+def test_the_better_of_two_controllers_is_favoured(situations_matter):
+    seen = noise(3)
+    logs = episodes(seen, HALF + 0.2 * seen[:, 1], HALF + situations_matter * seen[:, 0])
+    weights, explained = favor(logs, 0.99)
+    assert weights[HALF == 1].mean() > 0.85
+    assert weights[HALF == 0].mean() < 0.1
+    assert explained == pytest.approx(0.25 / (0.25 + situations_matter**2), abs=0.2)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_luck_is_not_favoured(seed):
+    logs = episodes(noise(3, seed=seed), noise(2, seed=seed + 20), 5 * HALF, seed=seed)
+    assert (favor(logs, 0.99).weights == 1).all()
+
+
+@pytest.mark.parametrize("distractions", [1, 20, 80])
+@pytest.mark.parametrize("shape", [np.sign, np.abs, lambda x: x])
+def test_easy_situations_are_not_favoured(distractions, shape):
+    seen = noise(1 + distractions)
+    logs = episodes(seen, shape(seen[:, 0]), 3 * shape(seen[:, 0]))
+    weights, easy = favor(logs, 0.99).weights, shape(seen[:, 0]) > np.mean(shape(seen[:, 0]))
+    assert weights[~easy].mean() > 0.7 * weights[easy].mean()
+
+
+def test_a_rare_situation_that_only_the_worse_controller_met_is_still_learned():
+    rare = np.isin(np.arange(EPISODES), [0, 2, 4])
+    weights, _ = favor(episodes(np.column_stack([noise(20), 5 * rare]), HALF, HALF), 0.99)
+    assert (weights[rare] == 1).all()
+    assert weights[HALF == 0].mean() < 0.15
+
+
+def test_only_learners_that_improve_are_selective_and_a_set_temperature_is_kept():
+    logs = episodes(noise(3), HALF, HALF)
+    assert emphasis_of(ac.CRR(), logs) == (True, True, True)
+    for learner in ac.CRR(temperature=1), ac.ReBRAC(penalty=1):
+        assert emphasis_of(learner, logs) == (True, True, False)
+    for learner in ac.BC(), ac.OneStep(improve="none"), ac.IQL(selective=False), ac.CRR.published():
+        assert emphasis_of(learner, logs) == (True, False, False)
+    assert emphasis_of(ac.CRR(), logs, discount=0.9) == (False, False, False)
+
+
+@pytest.mark.parametrize(("length", "least", "most"), [(20, 0.95, 1), (600, 0, 0.01)])
+def test_first_steps_keep_their_tilt_unless_they_are_few_of_the_rows(length, least, most):
+    logs = episodes(noise(3), noise(seed=2), noise(seed=3), length)
+    draws, boldness = Emphasis(True, True, True).of_rows(logs, 0.99)
+    assert least <= boldness[0] <= most
+    assert boldness[length - 1] > 0.95
+    assert draws[0] / draws[length - 1] == pytest.approx(4 / (1 + 3 * 0.9801 ** (length - 1)))
+
+
+def test_a_selective_policy_follows_the_better_controller_and_a_clone_follows_both():
+    # The critic would find it too, so caution keeps it out.
+    logs, rows = episodes(noise(2), 2.0 * HALF - 1, HALF), noise(2)
+    blind = {"caution": 1e4, "components": 1}
+    for learner, expected in (
+        (ac.CRR(**blind), 1),
+        (ac.CRR(**blind, selective=False), 0),
+        (ac.BC(), 0),
+    ):
+        actions = ac.fit(logs, learner, steps=100, evaluate=False).policy.act(rows)
+        assert actions.mean() == pytest.approx(expected, abs=0.2)
