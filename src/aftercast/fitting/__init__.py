@@ -10,7 +10,7 @@ from aftercast.errors import InputError, path_of
 from aftercast.evaluation.result import Evaluation
 from aftercast.fitting.hardware import Hardware, using
 from aftercast.fitting.jobs import Job
-from aftercast.fitting.keeping import keeping
+from aftercast.fitting.keeping import KeepOptions, keeping
 from aftercast.fitting.portions import Portions, portions
 from aftercast.fitting.runs import Run
 from aftercast.learners.settings import Auto, Learner
@@ -50,7 +50,9 @@ def fit(
     """
     job = Job.of(logs, learner, steps, discount, [seed], evaluate, holdout)
     folders = [] if out is None else [path_of("out", out)]
-    return _carry_out(job, folders, overwrite, resume, callback, tensorboard, hardware)[0]
+    return _carry_out(
+        job, folders, KeepOptions(overwrite, resume, callback, tensorboard), hardware
+    )[0]
 
 
 def fit_seeds(
@@ -72,7 +74,7 @@ def fit_seeds(
     """`fit` for each seed, trained side by side. Runs go to `out`/seed-N."""
     job = Job.of(logs, learner, steps, discount, seeds, evaluate, holdout)
     folders = [] if out is None else [seed_folder(out, seed) for seed in job.seeds]
-    return _carry_out(job, folders, overwrite, resume, callback, tensorboard, hardware)
+    return _carry_out(job, folders, KeepOptions(overwrite, resume, callback, tensorboard), hardware)
 
 
 def seed_folder(out: str | os.PathLike[str], seed: int) -> Path:
@@ -80,20 +82,14 @@ def seed_folder(out: str | os.PathLike[str], seed: int) -> Path:
 
 
 def _carry_out(
-    job: Job,
-    folders: list[Path],
-    overwrite: bool,
-    resume: bool,
-    callback: Callable[[Record], object] | None,
-    tensorboard: bool,
-    hardware: Hardware | None,
+    job: Job, folders: list[Path], options: KeepOptions, hardware: Hardware | None
 ) -> list[Run]:
     if not isinstance(hardware, Hardware | None):
         raise InputError(f"hardware must be like Hardware(devices=2), not {hardware!r}.")
     data = portions(job)
     with (
         using(hardware or Hardware()),
-        keeping(job, folders, overwrite, resume, callback, tensorboard) as keeper,
+        keeping(job, folders, options) as keeper,
     ):
         if keeper.finished:
             return keeper.load()

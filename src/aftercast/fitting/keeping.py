@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from aftercast.digests import digest
 from aftercast.errors import InputError, import_extra
@@ -22,6 +22,13 @@ from aftercast.training.surroundings import Record
 
 if TYPE_CHECKING:
     from aftercast.training.journal import Journal
+
+
+class KeepOptions(NamedTuple):
+    overwrite: bool
+    resume: bool
+    callback: Callable[[Record], object] | None
+    tensorboard: bool
 
 
 @dataclass
@@ -67,14 +74,8 @@ class Keeper:
 
 
 @contextmanager
-def keeping(
-    job: Job,
-    folders: list[Path],
-    overwrite: bool,
-    resume: bool,
-    callback: Callable[[Record], object] | None,
-    tensorboard: bool,
-) -> Iterator[Keeper]:
+def keeping(job: Job, folders: list[Path], options: KeepOptions) -> Iterator[Keeper]:
+    overwrite, resume, callback, tensorboard = options
     if (resume or tensorboard) and not folders:
         name = "resume" if resume else "tensorboard"
         raise InputError(f"{name} needs a run folder. Add {option('out', 'RUN')}.")

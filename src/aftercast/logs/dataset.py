@@ -1,6 +1,7 @@
 """The validated logs, as columns."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -120,6 +121,10 @@ class Logs:
 
     def concerns(self) -> list[str]:
         """What is likely to hurt a policy learned from these logs, as sentences."""
+        return list(self._concerns)
+
+    @cached_property
+    def _concerns(self) -> list[str]:
         from aftercast.logs.concerns import concerns
 
         return concerns(self)
