@@ -114,8 +114,11 @@ def test_a_finished_run_is_returned_untouched(chunks, tmp_path):
 def test_a_finished_run_from_before_the_newer_options_is_still_that_fit(chunks, tmp_path):
     fit()
     training = json.loads((path := tmp_path / "run" / "training.json").read_text())
-    del training["fit"]["learner"]["selective"]
     training["fit"]["learner"]["learning_rate"] = 0.002
+    path.write_text(json.dumps(training))
+    with pytest.raises(ac.InputError, match=r"learning_rate was 0\.002"):
+        fit(resume=True)
+    del training["fit"]["learner"]["selective"], training["version"]
     path.write_text(json.dumps(training))
     chunks.clear()
     assert fit(resume=True).steps == 60

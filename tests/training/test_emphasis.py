@@ -3,11 +3,14 @@ import pytest
 
 import aftercast as ac
 from aftercast.learners.recipe import Task
+from aftercast.training import openings, surroundings
 from aftercast.training.emphasis import Emphasis
+from aftercast.training.journal import Journal
 from aftercast.training.openings import episode_values, favor
+from aftercast.training.trainer import Trainer
 from aftercast.training.units import measure
 
-EPISODES, LENGTH = 200, 60
+EPISODES, LENGTH = 200, 110
 HALF = np.arange(EPISODES) % 2
 
 
@@ -24,6 +27,7 @@ def episodes(seen, actions, levels, length=LENGTH, seed=0):
             "observation": scattered(seen, 0.1),
             "action": scattered(actions, 0.1),
             "reward": scattered(levels, 1)[:, 0],
+            "next_observation": scattered(seen, 0.1),
             "timeout": np.arange(rows) % length == length - 1,
         }
     )
@@ -41,7 +45,7 @@ def emphasis_of(learner, logs, discount=0.99):
 def test_an_episodes_value_does_not_depend_on_how_long_it_was_recorded():
     logs = ac.read_logs(
         {
-            "episode": [0] * 3 + [1] * 30 + [2] * 10,
+            "episode": [0] * 12 + [1] * 21 + [2] * 10,
             "observation": np.arange(43.0),
             "action": np.linspace(0, 1, 43),
             "reward": np.full(43, 2.0),
@@ -75,6 +79,41 @@ def test_easy_situations_are_not_favoured(distractions, shape):
     logs = episodes(seen, shape(seen[:, 0]), 3 * shape(seen[:, 0]))
     weights, easy = favor(logs, 0.99).weights, shape(seen[:, 0]) > np.mean(shape(seen[:, 0]))
     assert weights[~easy].mean() > 0.7 * weights[easy].mean()
+
+
+@pytest.mark.parametrize("length", [1, 3, 50])
+def test_short_recordings_do_not_favour_what_pays_at_once(length):
+    logs = episodes(noise(3), HALF, 9 * HALF, length)
+    assert (favor(logs, 0.99).weights == 1).all()
+
+
+def test_many_episodes_are_judged_in_parts(monkeypatch):
+    monkeypatch.setattr(openings, "MOST_AT_ONCE", 60)
+    weights, _ = favor(episodes(noise(2), HALF, HALF), 0.99)
+    assert weights[HALF == 1].mean() > 0.85
+    assert weights[HALF == 0].mean() < 0.15
+
+
+def test_a_first_action_that_matters_keeps_its_tilt():
+    _, boldness = Emphasis(True, True, True).of_rows(episodes(noise(3), HALF, HALF), 0.99)
+    assert boldness[0] == 1
+    assert boldness[1:LENGTH].max() < 0.05
+
+
+def test_a_limit_on_change_is_met_by_retreating_to_everyones_practice():
+    logs = episodes(noise(2), 2.0 * HALF - 1, HALF)
+    learner = ac.Auto(max_change=0.3, hidden=(8,), learning_rate=0.05)
+    chosen = ac.fit(logs, learner, steps=100, evaluate=False).selection.chosen
+    assert (chosen.learner.improve, chosen.learner.selective) == ("kl", False)
+
+
+def test_checkpoints_of_different_emphases_have_different_names():
+    logs, names = episodes(noise(2), noise(seed=2), noise(seed=3), 300), []
+    for selective in True, False:
+        with surroundings.changed(journal=Journal(shelf := {})):
+            Trainer(logs, 0.99, 0).train(ac.CRR(hidden=(8,), selective=selective), 2)
+        names += shelf
+    assert len(set(names)) == 2
 
 
 def test_a_rare_situation_that_only_the_worse_controller_met_is_still_learned():

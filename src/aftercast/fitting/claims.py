@@ -18,9 +18,6 @@ FORMAT = 1
 RECORD = "fit.json"
 RESUME, OVERWRITE = option("resume", True), option("overwrite", True)
 _AFRESH = f"choose another folder, or discard it with {OVERWRITE} and without resuming"
-# How runs from before these options had their present defaults stored them, when left alone.
-_SAME = [("selective", None, True), ("learning_rate", 0.002, None)]
-
 # All that decides a fit's result, as JSON values.
 Identity = dict[str, Any]
 
@@ -163,7 +160,11 @@ def _is_finished(folder: Path, identity: Identity, resume: bool, overwrite: bool
     why = ""
     if resume:
         try:
-            why = _differences(json.loads((folder / TRAINING).read_bytes())["fit"], identity)
+            training = json.loads((folder / TRAINING).read_bytes())
+            then = training["fit"]
+            if "version" not in training:
+                then["learner"] = _upgraded(then["learner"], identity["learner"])
+            why = _differences(then, identity)
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             why = f"its {TRAINING} is damaged, or does not say how it was fitted"
         if not why:
@@ -176,23 +177,27 @@ def _is_finished(folder: Path, identity: Identity, resume: bool, overwrite: bool
     return False
 
 
+def _upgraded(then: Identity, now: Identity) -> Identity:
+    """A learner stored by 0.1, which had no `selective` and wrote out an unset learning rate."""
+    then = then | {name: now[name] for name in now.keys() & {"selective"}}
+    if (then["learning_rate"], now["learning_rate"]) == (0.002, None):
+        then["learning_rate"] = None
+    if len(then.get("candidates", ())) == len(now.get("candidates", ())) > 0:
+        then["candidates"] = list(map(_upgraded, then["candidates"], now["candidates"]))
+    return then
+
+
 def _differences(then: Identity, now: Identity) -> str:
     found = []
     for name in then | now:
         old, new = then.get(name), now.get(name)
-        if old == new or (name, old, new) in _SAME:
+        if old == new:
             continue
         if isinstance(old, dict) and isinstance(new, dict) and old.get("name") == new.get("name"):
             found.append(_differences(old, new))
-        elif name == "candidates" and old and new and len(old) == len(new):
-            found.append(
-                _differences(
-                    *({f"candidate {i}": c for i, c in enumerate(each, 1)} for each in (old, new))
-                )
-            )
         elif name in ("logs", "examples", "candidates"):
             found.append(f"the {name} are different")
         else:
             old, new = (each.get("name") if isinstance(each, dict) else each for each in (old, new))
             found.append(printable(f"{name} was {old}, and is now {new}"))
-    return "; ".join(filter(None, found))
+    return "; ".join(found)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, fields, is_dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 from types import UnionType
 from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
@@ -37,6 +38,7 @@ def run_files(run: Run, job: Job) -> dict[str, bytes]:
     from aftercast.policy.storage import policy_files
 
     training = {
+        "version": version("aftercast"),
         "learner": run.learner.to_dict(),
         "steps": run.steps,
         "seed": run.seed,

@@ -42,7 +42,9 @@ def usual_practice(settings: Auto) -> Candidate:
 
 def more_cautious(candidate: Candidate, factor: float) -> Candidate:
     assert isinstance(candidate.learner, OneStep)
-    learner = replace(candidate.learner, caution=factor * candidate.learner.caution)
+    # Change is measured from everyone's practice, so that is what it must retreat to.
+    caution = factor * candidate.learner.caution
+    learner = replace(candidate.learner, caution=caution, selective=False)
     return Candidate(name_of(learner), learner)
 
 

@@ -44,4 +44,6 @@ class Emphasis(NamedTuple):
             thinness = min((1 - early.mean()) / LONG_EPISODES, 1) ** 2
             # The more was gained by choosing whom to follow, the less is left to gain by leaving.
             boldness = (1 - explained) ** 2 * np.maximum(1 - thinness * early, LEAST_BOLDNESS)
+            if explained:  # the first action may matter in itself, and not just mark a controller
+                boldness[logs.starts[:-1]] = 1
         return draws / draws.max(), boldness

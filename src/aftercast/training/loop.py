@@ -57,8 +57,9 @@ def train_together(
         schedules = [schedule._replace(seed=np.array([each.seed for each in schedules], np.int32))]
     step, points, blank = 0, list[Point](), states[0].totals
 
-    journal, counts = surroundings.current().journal, [replay.count for replay in firsts]
-    call = journal and journal.call(recipe, starts, schedules, batch_size, counts)
+    journal = surroundings.current().journal
+    emphases = [(replay.rows, replay.boldness) for replay in (firsts[:1] if shared else firsts)]
+    call = journal and journal.call(recipe, starts, schedules, batch_size, emphases)
     networks = [state.networks for state in states]
     if call and (entry := call.load()):
         step, points = entry.step, entry.points

@@ -16,7 +16,7 @@ from aftercast.models.scaling import Floats
 LEAST_SHARE, LEAST_EPISODES = 0.05, 12
 SHARPNESS = 0.12  # in deviations of the episodes' values
 CHANCE_IMBALANCE, SLIGHT_IMBALANCE = 2.4, 0.05  # the first passes all but 1 in 2,000 fair columns
-LANDMARKS, MOST_LEVELS = 150, 40
+LANDMARKS, MOST_LEVELS, MOST_AT_ONCE = 150, 40, 10_000
 WIDTHS, RIDGES = (1.0, 4.0), (0.03, 0.3, 3.0, 30.0)
 
 
@@ -53,13 +53,16 @@ def favor(logs: Logs, discount: float) -> Favor:
 
 
 def episode_values(logs: Logs, discount: float) -> Floats:
-    """What each episode's rates of reward and of ending are worth, however long it was recorded."""
+    """What each episode's rates of reward and of ending are worth, however long it was recorded.
+
+    One that was cut within a horizon counts as average: it shows what an action pays at once, and
+    not what it leads to.
+    """
     assert logs.rewards is not None
-    total, ended = (
-        np.add.reduceat(logs.rewards, logs.starts[:-1]),
-        logs.terminal[logs.starts[1:] - 1],
-    )
-    return np.asarray(total / ((1 - discount) * np.diff(logs.starts) + discount * ended))
+    horizons, ended = (1 - discount) * np.diff(logs.starts), logs.terminal[logs.starts[1:] - 1]
+    values = np.add.reduceat(logs.rewards, logs.starts[:-1]) / (horizons + discount * ended)
+    whole = ended | (horizons >= 1)
+    return np.where(whole, values, values[whole].mean() if whole.any() else 0)
 
 
 def _situations(logs: Logs, rows: NDArray[np.int64]) -> Floats:
@@ -88,7 +91,11 @@ def _standard(table: Floats) -> Floats:
 def _foretold(causes: Floats, effects: Floats) -> Floats:
     """Each row's centred effects as the other rows predict them, by kernel ridge regression."""
     effects = effects - effects.mean(0)
-    best = np.zeros_like(effects)
+    best: Floats = np.zeros_like(effects)
+    if len(causes) > MOST_AT_ONCE:
+        for half in np.array_split(np.random.default_rng(0).permutation(len(causes)), 2):
+            best[half] = _foretold(causes[half], effects[half])
+        return best
     marks = np.unique(np.linspace(0, len(causes) - 1, LANDMARKS).astype(int))
     squares = np.square(causes).sum(1)
     distances = (squares[:, None] + squares[marks] - 2 * causes @ causes[marks].T) / causes.shape[1]
@@ -104,4 +111,4 @@ def _foretold(causes: Floats, effects: Floats) -> Floats:
             errors = (effects - shrunk @ (features.T @ effects)) / (1 - leverage)
             closer = np.square(errors).sum(0) < np.square(effects - best).sum(0)
             best = np.where(closer, effects - errors, best)
-    return np.asarray(best)
+    return best
