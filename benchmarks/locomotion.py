@@ -5,7 +5,7 @@
 
 LOGS are files, Minari ids, or folders in which each file is a log. A score of 0 is D4RL's random
 policy and 100 its expert. `--evaluate` holds episodes out as a default fit does, and checks
-the verdict against rollouts. A peer trains its ReBRAC or TD3+BC until `--peer-seconds` after its
+the verdict against rollouts. Each fit compiles afresh. A peer trains its ReBRAC or TD3+BC until `--peer-seconds` after its
 process began. Finished fits are kept in the results, and not repeated.
 """
 
@@ -75,7 +75,8 @@ def returns(episodes: list[Array], discount: float) -> Record:
 def measure(source: str, env: str, options: list[str], episodes: int, evaluate: bool) -> Record:
     with tempfile.TemporaryDirectory() as folder:
         run = Path(folder, "run")
-        seconds, _ = timed_fit(source, run, options if evaluate else [*options, "--no-evaluate"])
+        options = options if evaluate else [*options, "--no-evaluate"]
+        seconds, _ = timed_fit(source, run, options, cache=Path(folder, "cache"))
         policy = ac.load_policy(run)
         evaluation = json.loads((run / "evaluation.json").read_text()) if evaluate else None
     logs = ac.read_logs(source, **policy.roles.to_dict())

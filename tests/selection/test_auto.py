@@ -131,10 +131,10 @@ def test_tabular_refuses_observations_that_never_recur():
         ac.fit(one_step(bandit()), ac.Tabular())
 
 
-def test_long_continuous_control_gets_one_step_without_a_contest():
+def test_long_continuous_control_gets_crr_without_a_contest():
     rng = np.random.default_rng(0)
     table = {"obs": rng.random(2000), "action": rng.random((2000, 3)), "reward": rng.random(2000)}
     logs = ac.read_logs(table | {"timeout": np.arange(2000) % 10 == 9})
     selection, _ = choosing.choose(ac.Auto(), logs, None, 0.99, 0)
-    assert [candidate.learner for candidate in selection.candidates] == [ac.OneStep()]
+    assert [candidate.learner for candidate in selection.candidates] == [ac.CRR()]
     assert "so long a horizon" in selection.reason

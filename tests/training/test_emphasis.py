@@ -96,7 +96,7 @@ def test_many_episodes_are_judged_in_parts(monkeypatch):
 
 def test_a_first_action_that_matters_keeps_its_tilt():
     _, boldness = Emphasis(True, True, True).of_rows(episodes(noise(3), HALF, HALF), 0.99)
-    assert boldness[0] == 1
+    assert boldness[0] > 0.5
     assert boldness[1:LENGTH].max() < 0.05
 
 

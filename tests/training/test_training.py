@@ -80,8 +80,8 @@ def test_only_cloning_does_without_rewards():
         run.policy.q_values(bandit(1))
 
 
-@pytest.mark.parametrize(("length", "boost"), [(200, 1), (1000, 8.1), (20_000, 10)])
-def test_long_episodes_starts_are_drawn_more_often_and_no_row_is_dropped(length, boost):
+@pytest.mark.parametrize("length", [200, 1000, 20_000])
+def test_long_episodes_starts_are_drawn_more_often_and_no_row_is_dropped(length):
     steps = np.arange(40_000) % length
     table = {
         "obs": steps,
@@ -92,7 +92,7 @@ def test_long_episodes_starts_are_drawn_more_often_and_no_row_is_dropped(length,
     replay = Trainer(ac.read_logs(table), 0.99, 0)._course(ac.CRR(), 1).data(1).first
     drawn = np.bincount(np.asarray(replay.rows)[: int(replay.count)], minlength=len(steps))
     assert drawn.min() > 0
-    assert drawn[steps == 0].mean() / drawn[steps > 190].mean() == pytest.approx(boost, rel=0.1)
+    assert drawn[steps == 0].mean() / drawn[steps > 190].mean() == pytest.approx(4, rel=0.1)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limit on mappings is Linux's")

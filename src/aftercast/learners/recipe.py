@@ -123,7 +123,7 @@ class Task(NamedTuple):
         return replace(architecture, actor=(width,) * 3) if self._deepens(learner) else architecture
 
     def usual_rate(self, learner: Learner) -> float:
-        return 4e-3 if self._deepens(learner) else 2e-3
+        return 6e-3 if self._deepens(learner) else 2e-3
 
     def n_step(self, chosen: int | None) -> int:
         return chosen or (1 if self.discrete else 5)

@@ -79,7 +79,7 @@ class Learner:
     batch_size: int = 256
     """Rows in each update."""
     learning_rate: float | None = None
-    """Adam's first step size. Unset: 0.002, or 0.004 for long continuous tasks."""
+    """Adam's first step size. Unset: 0.002, or 0.006 for long continuous tasks."""
     decay: Decay = "cosine"
     """How the step size falls to zero."""
     gradient_norm: float | None = None

@@ -36,9 +36,21 @@ class Vision(eqx.Module):
     def __call__(self, images: Array) -> Array:
         x = images.reshape(-1, *images.shape[-3:]).astype(jnp.float32) / 127.5 - 1
         for layer, (_, kernel, stride) in zip(self.layers, self.convolutions, strict=True):
-            x = jax.nn.relu(layer(_patches(x, kernel, stride)))
+            x = jax.nn.relu(layer(_patches(x, kernel, stride), _add_bias))
         features = jnp.tanh(self.output.normalized(x.reshape(len(x), -1)))
         return features.reshape(*images.shape[:-3], FEATURES)
+
+
+@jax.custom_vjp
+def _add_bias(product: Array, bias: Array) -> Array:
+    return product + bias
+
+
+# As a sum, the bias's gradient would have XLA piece the patches' gradient together a second time.
+_add_bias.defvjp(
+    lambda product, bias: (product + bias, None),
+    lambda _, gradient: (gradient, jnp.ones(len(gradient)) @ gradient),
+)
 
 
 def _halving(side: int) -> list[tuple[int, int, int]]:

@@ -43,7 +43,7 @@ class Emphasis(NamedTuple):
             # So few that a tilt soon carries a policy out of them, to where nothing warns it.
             thinness = min((1 - early.mean()) / LONG_EPISODES, 1) ** 2
             # The more was gained by choosing whom to follow, the less is left to gain by leaving.
-            boldness = (1 - explained) ** 2 * np.maximum(1 - thinness * early, LEAST_BOLDNESS)
-            if explained:  # the first action may matter in itself, and not just mark a controller
-                boldness[logs.starts[:-1]] = 1
+            # But the first action may matter in itself, and not just mark a controller.
+            room = np.where(logs.row_steps(), (1 - explained) ** 2, 1)
+            boldness = room * np.maximum(1 - thinness * early, LEAST_BOLDNESS)
         return draws / draws.max(), boldness
