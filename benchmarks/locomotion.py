@@ -5,8 +5,8 @@
 
 LOGS are files, Minari ids, or folders in which each file is a log. A score of 0 is D4RL's random
 policy and 100 its expert. `--evaluate` holds episodes out as a default fit does, and checks
-the verdict against rollouts. Each fit compiles afresh. A peer trains its ReBRAC or TD3+BC until `--peer-seconds` after its
-process began. Finished fits are kept in the results, and not repeated.
+the verdict against rollouts. Each fit compiles afresh. A peer trains its ReBRAC or TD3+BC until
+`--peer-seconds` after its process began. Finished fits are kept in the results, and not repeated.
 """
 
 import argparse
