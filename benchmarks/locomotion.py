@@ -104,21 +104,19 @@ def name_of(run: Record) -> str:
     return source.stem if source.suffix in SUFFIXES else str(source)
 
 
-def score(run: Record, actor: str) -> float | None:
+def score(run: Record, actor: str) -> float:
+    """Where no reference is known, the return stands in."""
     if (task := task_of(run["case"]["env"])) is None:
-        return None
+        return run[actor]["return"]
     random, expert = REFERENCES[task]
-    return round(100 * (run[actor]["return"] - random) / (expert - random), 1)
+    return 100 * (run[actor]["return"] - random) / (expert - random)
 
 
 def print_scores(runs: dict[str, list[list[Record]]]) -> None:
-    """A column for each learner, from its runs of each log: their mean, and their range.
-
-    Where no reference is known, returns stand in for scores.
-    """
+    """A column for each learner, from its runs of each log: their mean, and their range."""
 
     def column(logs: list[list[Record]], actor: str) -> list[str]:
-        scores = np.array([[score(r, actor) or r[actor]["return"] for r in own] for own in logs])
+        scores = np.array([[score(r, actor) for r in own] for own in logs])
         return [
             f"{row.mean():.1f}" + f" ({row.min():.0f}–{row.max():.0f})" * bool(np.ptp(row))
             for row in (*scores, scores.mean(0))
@@ -148,7 +146,7 @@ def print_verdicts(runs: list[Record]) -> None:
         rows.append(
             {
                 "Logs": name_of(run),
-                "Score": score(run, "policy"),
+                "Score": round(score(run, "policy"), 1),
                 "Verdict": evaluation["verdict"],
                 "Wrong": "yes" if is_wrong(evaluation["verdict"], gain) else "no",
                 "Estimated gain": interval_text(evaluation["gain"], 1),
