@@ -9,7 +9,7 @@ import equinox as eqx
 import numpy as np
 from jax import Array
 
-from aftercast.learners.settings import Learner
+from aftercast.learners.settings import RCE, CLearning, Learner
 from aftercast.logs import DiscreteActions, Schema
 from aftercast.models.architecture import Architecture
 from aftercast.models.critics import Critic
@@ -116,7 +116,8 @@ class Task(NamedTuple):
 
     def _deepens(self, learner: Learner) -> bool:
         """Steering needs a precise policy, which depth gives for less than width does."""
-        return self.steering and not (learner.hidden or self.schema.observation.image_shapes)
+        wide = self.schema.observation.image_shapes or isinstance(learner, CLearning | RCE)
+        return self.steering and not (learner.hidden or wide)
 
     def architecture(self, learner: Learner, **more: Any) -> Architecture:
         architecture, width = learner.architecture(**more), 64 if self.scaling.width <= 32 else 128
