@@ -102,6 +102,9 @@ def test_a_finished_run_is_returned_untouched(chunks, tmp_path):
         return ac.fit(one_step(bandit(600)), learner, steps=40, out="run", resume=True)
 
     first, before = resumed(), contents(tmp_path / "run")
+    # As it was stored before this option existed.
+    before["training.json"] = before["training.json"].replace(b'"members": null, ', b"")
+    (tmp_path / "run" / "training.json").write_bytes(before["training.json"])
     chunks.clear()
     again = resumed()
     assert not chunks

@@ -14,6 +14,7 @@ DEFAULTS = {name: kind() for name, kind in LEARNERS.items() if name not in SPECI
 VARIANTS = {
     "binary": ac.CRR(filter="binary", critics=2, actor_every=2),
     "binary_max": ac.CRR(filter="binary_max", atoms=21, components=1, n_step=2),
+    "committee": ac.CRR(members=2),
     "exp weights": ac.OneStep(improve="exp"),
     "best of 16": ac.OneStep(improve="best"),
     "equation 2": ac.CQL(form="expected"),
@@ -93,6 +94,8 @@ def test_contract(name, make, tmp_path):
         (ac.CRR, {"hidden": (64, 0)}),
         (ac.CRR, {"n_step": 1.5}),
         (ac.CRR, {"critics": 0}),
+        (ac.CRR, {"members": 0}),
+        (ac.CRR, {"members": 17}),
         (ac.CRR, {"critics": None}),
         (ac.CRR, {"batch_size": "256"}),
         (ac.BC, {"history": 4, "frames": 2}),

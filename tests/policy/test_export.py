@@ -51,6 +51,9 @@ def assert_same(outputs, expected):
     ("observe", "action", "options", "outputs"),
     [
         (NUMBERS, "dose", {"components": 3}, ["action"]),
+        (NUMBERS, ["dose", "rate"], {"components": 2, "members": 2}, ["action"]),
+        (["x", "y"], "drug", {"members": 2, "allowed": "offered"}, ["action"]),
+        (["x", "y"], ["drug", "dose"], {"members": 2}, ["action.drug", "action.dose"]),
         (NUMBERS, ["dose", "rate"], CHOOSING | {"chooser": "softmax", "atoms": 5}, ["action"]),
         (["x", "site"], "ward", CHOOSING | {"chooser": "best", "body": "residual"}, ["action"]),
         (["lab", "site"], "drug", {"table_rows": 60, "allowed": "offered"}, ["action"]),

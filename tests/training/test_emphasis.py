@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import aftercast as ac
+from aftercast.learners.plans import plan
 from aftercast.learners.recipe import Task
 from aftercast.training import openings, surroundings
 from aftercast.training.emphasis import Emphasis
@@ -37,9 +38,8 @@ def noise(*shape, seed=1):
     return np.random.default_rng(seed).normal(size=(EPISODES, *shape))
 
 
-def emphasis_of(learner, logs, discount=0.99):
-    task = Task(logs.schema, measure(logs, discount), discount, 1 / (1.0001 - discount), 0)
-    return Emphasis.of(learner, task, logs)
+def task_of(logs, discount=0.99):
+    return Task(logs.schema, measure(logs, discount), discount, 1 / (1.0001 - discount), 0, True)
 
 
 def test_an_episodes_value_does_not_depend_on_how_long_it_was_recorded():
@@ -95,7 +95,7 @@ def test_many_episodes_are_judged_in_parts(monkeypatch):
 
 
 def test_a_first_action_that_matters_keeps_its_tilt():
-    _, boldness = Emphasis(True, True, True).of_rows(episodes(noise(3), HALF, HALF), 0.99)
+    _, boldness = Emphasis.TEMPERED.of_rows(episodes(noise(3), HALF, HALF), 0.99)
     assert boldness[0] > 0.5
     assert boldness[1:LENGTH].max() < 0.05
 
@@ -125,18 +125,45 @@ def test_a_rare_situation_that_only_the_worse_controller_met_is_still_learned():
 
 def test_only_learners_that_improve_are_selective_and_a_set_temperature_is_kept():
     logs = episodes(noise(3), HALF, HALF)
-    assert emphasis_of(ac.CRR(), logs) == (True, True, True)
+    task = task_of(logs)
+    assert Emphasis.of(ac.CRR(), task) is Emphasis.TEMPERED
     for learner in ac.CRR(temperature=1), ac.ReBRAC(penalty=1):
-        assert emphasis_of(learner, logs) == (True, True, False)
+        assert Emphasis.of(learner, task) is Emphasis.SELECTIVE
     for learner in ac.BC(), ac.OneStep(improve="none"), ac.IQL(selective=False), ac.CRR.published():
-        assert emphasis_of(learner, logs) == (True, False, False)
-    assert emphasis_of(ac.CRR(), logs, discount=0.9) == (False, False, False)
+        assert Emphasis.of(learner, task) is Emphasis.STARTS
+    assert Emphasis.of(ac.CRR(), task_of(logs, discount=0.9)) is Emphasis.EVEN
+
+
+def test_crr_is_bold_over_a_long_horizon_only_where_risky_rows_are_held_back():
+    def softness(learner, task):
+        return [phase.recipe.softness for phase in plan(learner, task).phases]
+
+    task = task_of(episodes(noise(3), HALF, HALF))
+    assert softness(ac.CRR(critic_weighted=True), task) == [0.6, 1.25]
+    assert softness(ac.CRR(selective=False), task) == [1.25]
+    assert softness(ac.CRR.published(), task) == [1.25, 1.25]
+    for other in task._replace(episodic=False), task._replace(discount=1):
+        assert softness(ac.CRR(), other) == [1.25]
+    assert softness(ac.CRR(), task._replace(horizon=np.e**2)) == pytest.approx([0.825])
+
+
+def test_crr_is_a_committee_by_default_only_with_the_small_policy_of_a_long_continuous_task():
+    task = task_of(episodes(noise(3), HALF, HALF))
+    assert plan(ac.CRR(), task).members == 3
+    for options in (
+        {"members": 1},
+        {"hidden": (8,)},
+        {"selective": False},
+        {"critic_weighted": True},
+    ):
+        assert plan(ac.CRR(**options), task).members == 1
+    assert plan(ac.CRR(), task._replace(horizon=10)).members == 1
 
 
 @pytest.mark.parametrize(("length", "least", "most"), [(20, 0.95, 1), (600, 0, 0.01)])
 def test_first_steps_keep_their_tilt_unless_they_are_few_of_the_rows(length, least, most):
     logs = episodes(noise(3), noise(seed=2), noise(seed=3), length)
-    draws, boldness = Emphasis(True, True, True).of_rows(logs, 0.99)
+    draws, boldness = Emphasis.TEMPERED.of_rows(logs, 0.99)
     assert least <= boldness[0] <= most
     assert boldness[length - 1] > 0.95
     assert draws[0] / draws[length - 1] == pytest.approx(4 / (1 + 3 * 0.9801 ** (length - 1)))

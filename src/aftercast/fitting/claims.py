@@ -187,6 +187,11 @@ def _upgraded(then: Identity, now: Identity) -> Identity:
     return then
 
 
+def _alike(then: list[Identity], now: list[Identity]) -> bool:
+    """An option that an older version lacked is the same as one left unset."""
+    return len(then) == len(now) and not any(map(_differences, then, now))
+
+
 def _differences(then: Identity, now: Identity) -> str:
     found = []
     for name in then | now:
@@ -195,6 +200,8 @@ def _differences(then: Identity, now: Identity) -> str:
             continue
         if isinstance(old, dict) and isinstance(new, dict) and old.get("name") == new.get("name"):
             found.append(_differences(old, new))
+        elif name == "candidates" and _alike(then[name], now[name]):
+            continue
         elif name in ("logs", "examples", "candidates"):
             found.append(f"the {name} are different")
         else:

@@ -22,6 +22,7 @@ from aftercast.learners.settings import CRR, Filter
 from aftercast.models.networks import Networks
 
 WEIGHT_CAP = 20.0
+MEMBERS = 3
 
 
 class FilteredRegression(Recipe):
@@ -65,14 +66,24 @@ class FilteredRegression(Recipe):
 
 def plan(settings: CRR, task: Task) -> Plan:
     temperature, n_step = task.in_critic_units(settings.temperature), task.n_step(settings.n_step)
-    softness = settings.caution * task.softness(discrete=0.5, at_once=0.4, far=0.6)
+    wary, bold = (
+        settings.caution * task.softness(discrete=0.5, at_once=0.4, far=far) for far in (1.25, 0.6)
+    )
+    # Bold only where the risky rows are held back, which a chooser cannot do.
+    softness = bold if task.selects(settings) else wary
     recipe = FilteredRegression(
         temperature, softness, settings.filter, settings.baseline_draws, settings.actor_every
     )
-    training = Phase(recipe, 0.4 if task.steering else 0.8 if task.far_sighted else 1, n_step)
+    length = 0.4 if task.steering else 0.8 if task.far_sighted else 1
+    # A chooser would have too few draws from each of a committee's components.
+    convenes = task.selects(settings) and task.deepens(settings) and not settings.critic_weighted
+    members = settings.members or (MEMBERS if convenes else 1)
+    # Members need less precision, as their errors cancel.
+    training = Phase(recipe, length if members == 1 else 0.75 * length, n_step)
     if not settings.critic_weighted:
-        return Plan(task.architecture(settings), (training,))
+        return Plan(task.architecture(settings), (training,), members=members)
     return Plan(
         task.architecture(settings, chooser="softmax", draws=settings.draws),
-        (training, Phase(Tempered(temperature, softness), 0, n_step)),
+        (training, Phase(Tempered(temperature, wary), 0, n_step)),
+        members=members,
     )

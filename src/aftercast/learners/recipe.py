@@ -9,7 +9,7 @@ import equinox as eqx
 import numpy as np
 from jax import Array
 
-from aftercast.learners.settings import RCE, CLearning, Learner
+from aftercast.learners.settings import RCE, CLearning, Learner, WithCritic
 from aftercast.logs import DiscreteActions, Schema
 from aftercast.models.architecture import Architecture
 from aftercast.models.critics import Critic
@@ -89,6 +89,7 @@ class Plan(NamedTuple):
     architecture: Architecture
     phases: tuple[Phase, ...]
     state_value: bool = False  # whether `Networks.value` is needed
+    members: int = 1  # times that it is followed, from other seeds, for a `Committee`
 
 
 class Task(NamedTuple):
@@ -99,6 +100,7 @@ class Task(NamedTuple):
     discount: float
     horizon: float
     cut_share: float  # of rows after which the recording stopped, though the process went on
+    episodic: bool  # one long run starts anywhere, and so does the way to a goal
 
     @property
     def discrete(self) -> bool:
@@ -114,17 +116,26 @@ class Task(NamedTuple):
         """Continuous actions over a long horizon, where small slips add up."""
         return self.far_sighted and self.schema.action.kind == "continuous"
 
-    def _deepens(self, learner: Learner) -> bool:
+    @property
+    def stresses_starts(self) -> bool:
+        return self.far_sighted and self.episodic and self.discount < 1
+
+    def selects(self, learner: Learner) -> bool:
+        """Whether it follows the better controllers, and tilts less where that is risky."""
+        selective = isinstance(learner, WithCritic) and learner.is_selective
+        return selective and self.steering and self.stresses_starts
+
+    def deepens(self, learner: Learner) -> bool:
         """Steering needs a precise policy, which depth gives for less than width does."""
         wide = self.schema.observation.image_shapes or isinstance(learner, CLearning | RCE)
         return self.steering and not (learner.hidden or wide)
 
     def architecture(self, learner: Learner, **more: Any) -> Architecture:
         architecture, width = learner.architecture(**more), 64 if self.scaling.width <= 32 else 128
-        return replace(architecture, actor=(width,) * 3) if self._deepens(learner) else architecture
+        return replace(architecture, actor=(width,) * 3) if self.deepens(learner) else architecture
 
     def usual_rate(self, learner: Learner) -> float:
-        return 6e-3 if self._deepens(learner) else 2e-3
+        return 6e-3 if self.deepens(learner) else 2e-3
 
     def n_step(self, chosen: int | None) -> int:
         return chosen or (1 if self.discrete else 5)

@@ -15,7 +15,7 @@ Prior = Literal["uniform", "clone"]
 Regularize = Literal["none", "actor", "critic"]
 Decay = Literal["cosine", "none"]
 
-MOST_HISTORY = 1000
+MOST_HISTORY, MOST_MEMBERS = 1000, 16
 # An option means the same in every learner that has it, so it has one check.
 _CHECKS: dict[str, checks.Check] = {
     **dict.fromkeys(
@@ -31,6 +31,7 @@ _CHECKS: dict[str, checks.Check] = {
             "baseline_draws",
             "actor_every",
             "draws",
+            "members",
         ],
         checks.require_count,
     ),
@@ -188,6 +189,8 @@ class CRR(WithCritic):
     """Actions drawn from the policy to compare the logged one with."""
     actor_every: int = 1
     """Critic updates for each update of the policy."""
+    members: int | None = None
+    """Policies that train apart and act together. Unset: 3 for long continuous tasks, or 1."""
     critic_weighted: bool = False
     """When acting, choose among the policy's draws by softmax(Q / temperature)."""
     draws: int = 16
@@ -201,6 +204,7 @@ class CRR(WithCritic):
             and not self.critic_weighted,
             f"The {self.filter} filter has no temperature or caution. Leave them unset.",
         )
+        self._refuse((self.members or 1) > MOST_MEMBERS, f"members can be at most {MOST_MEMBERS}.")
 
     @classmethod
     def published(cls, **changes: Any) -> Self:

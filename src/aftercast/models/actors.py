@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from aftercast.models.committee import Committee
 from aftercast.models.distributions import Categorical, GaussianMixture
 from aftercast.models.encoders import Encoder
 from aftercast.models.inputs import Inputs
@@ -71,4 +72,4 @@ class ContinuousActor(eqx.Module):
         return MixedDistribution(amounts, choices, inputs.allowed, self.sizes)
 
 
-Actor = DiscreteActor | IndifferentActor | ContinuousActor
+Actor = DiscreteActor | IndifferentActor | ContinuousActor | Committee

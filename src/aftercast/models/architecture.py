@@ -33,6 +33,7 @@ class Architecture:
     chooser: Literal["softmax", "best"] | None = None  # how the critic weighs in when acting
     draws: int = 0  # that the chooser picks from
     table_rows: int = 0  # observations whose policy was solved exactly
+    members: int = 1  # actors that act together
 
     def to_dict(self) -> dict[str, Any]:
         """JSON values. Of a user's encoder only the name is kept, and it is never imported."""

@@ -1,5 +1,7 @@
 """A learner's networks together. The kind of action is settled here, once, when they are built."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -16,6 +18,7 @@ from aftercast.models.actors import (
 )
 from aftercast.models.architecture import Architecture
 from aftercast.models.choosing import Chooser
+from aftercast.models.committee import Committee
 from aftercast.models.critics import ContinuousQ, Critic, DiscreteQ, StateValue
 from aftercast.models.distributions import Categorical, Choice
 from aftercast.models.encoders import CustomEncoder, Encoder, StandardEncoder
@@ -70,6 +73,13 @@ class Networks(NamedTuple):
         return Networks(self.actor, self.critic, temperature, self.chooser, self.table)
 
 
+def convened(members: Sequence[Networks]) -> Networks:
+    """Their actors together, with the rest of the first one's networks."""
+    if len(members) == 1:
+        return members[0]
+    return members[0]._replace(actor=Committee(tuple(each.actor for each in members)))
+
+
 def build(
     architecture: Architecture,
     schema: Schema,
@@ -77,6 +87,11 @@ def build(
     seed: int,
     state_value: bool = False,
 ) -> Networks:
+    if architecture.members > 1:
+        alone = replace(architecture, members=1)
+        return convened(
+            [build(alone, schema, scaling, seed + i) for i in range(architecture.members)]
+        )
     rng, action, encoding = np.random.default_rng(seed), schema.action, architecture.encoding
     critics, atoms = range(architecture.critics), architecture.atoms
 

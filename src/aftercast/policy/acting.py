@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -26,7 +26,9 @@ from aftercast.policy.goals import Goals
 from aftercast.policy.pasts import Pasts, advance, blank_past
 from aftercast.policy.program import Program, Situations, count_of, unscaled
 from aftercast.training.returns import pasts
-from aftercast.training.trainer import Trained
+
+if TYPE_CHECKING:
+    from aftercast.training.trainer import Trained
 
 Names = str | Sequence[str]
 
@@ -313,7 +315,7 @@ class Stream:
 
 
 def deploy(
-    trained: Trained, logs: Logs, discount: float, fingerprints: NDArray[np.uint64]
+    trained: "Trained", logs: Logs, discount: float, fingerprints: NDArray[np.uint64]
 ) -> Policy:
     """The policy that was trained on `logs`."""
     architecture, scaling, networks, *_ = trained

@@ -21,7 +21,7 @@ from aftercast.policy.acting import Policy
 from aftercast.policy.coverage import Coverage
 from aftercast.training.runtime import use_compilation_cache
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST, ARRAYS = "policy.json", "policy.safetensors"
 
 

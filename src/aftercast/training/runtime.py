@@ -48,10 +48,13 @@ def make_room_for_programs() -> None:
 
 
 def side_by_side(function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
-    """`map`, with a thread for each core. Compiled programs run without Python's lock."""
+    """`map`, on threads. Compiled programs run without Python's lock.
+
+    Three on two cores end sooner by sharing them than by taking turns.
+    """
     if len(arguments[0]) == 1:
         return list(map(function, *arguments))
-    with ThreadPoolExecutor(min(len(arguments[0]), os.cpu_count() or 1)) as threads:
+    with ThreadPoolExecutor(min(len(arguments[0]), 2 * (os.cpu_count() or 1))) as threads:
         return list(threads.map(function, *arguments))
 
 

@@ -118,9 +118,9 @@ class Replays:
         encoding: Encoding,
         shift: int | None = None,
         size: int | None = None,
-        emphasis: Emphasis | None = None,
+        emphasis: Emphasis = Emphasis.EVEN,
     ):
-        self.emphasis = emphasis or Emphasis()
+        self.emphasis = emphasis
         self.logs, self.scaling, self.discount, self.encoding = logs, scaling, discount, encoding
         sides = [min(shape[:2]) for shape in logs.schema.observation.image_shapes]
         self.shift = 0 if not sides else min(sides) // 20 if shift is None else shift
@@ -171,4 +171,4 @@ class Replays:
             shift=self.shift,
         )
         weights = draws * row_weights(logs) if n_step else draws
-        return everything.weighted(weights, room=4 if self.emphasis.starts else 1)
+        return everything.weighted(weights, room=1 if self.emphasis is Emphasis.EVEN else 4)

@@ -15,9 +15,9 @@ from aftercast.learners.settings import ClassifierAC, Learner, Tabular
 from aftercast.logs import Logs
 from aftercast.models.actors import IndifferentActor
 from aftercast.models.architecture import Architecture
-from aftercast.models.networks import Networks, build
+from aftercast.models.networks import Networks, build, convened
 from aftercast.models.scaling import Scaling
-from aftercast.training import cluster, counting, odds, runtime, surroundings
+from aftercast.training import cluster, odds, runtime, surroundings
 from aftercast.training.emphasis import Emphasis
 from aftercast.training.loop import (
     Curves,
@@ -33,6 +33,7 @@ from aftercast.training.streaming import Rotations
 from aftercast.training.units import measure, value_bounds
 
 MOST_STEPS = 50_000
+MEMBER_STRIDE = 104_395_301  # between members' seeds, so that nearby seeds share none
 
 
 class Trained(NamedTuple):
@@ -65,9 +66,17 @@ class _Course(NamedTuple):
     usual_rate: float
     watch: Watch | None = None
 
+    def member_seeds(self, seeds: Sequence[int]) -> list[int]:
+        """The seeds themselves, then those of each further member."""
+        members = range(self.plan.members)
+        return [(seed + i * MEMBER_STRIDE) % (1 << 31) for i in members for seed in seeds]
+
     def schedules(self, phase: int, seeds: Sequence[int]) -> list[Schedule]:
         steps = self.counts[phase]
-        return [Schedule.of(self.learner, self.usual_rate, steps, seed, phase) for seed in seeds]
+        return [
+            Schedule.of(self.learner, self.usual_rate, steps, seed, phase)
+            for seed in self.member_seeds(seeds)
+        ]
 
     def beginning(self, seeds: Sequence[int]) -> Hashable | None:
         """Equal for courses whose first phases are alike; None if it has settings of its own."""
@@ -157,10 +166,16 @@ class Trainer:
             units = odds.prepared(self._lowest, self.scaling, self.discount, learner)
             classifier = True
         if isinstance(learner, Tabular):
-            counting.require_countable(self.logs)
-        cut = cut_share(self.logs)
-        task = Task(self.logs.schema, units.scaling, self.discount, self.horizon, cut)
-        emphasis = Emphasis.of(learner, task, units.logs)
+            # Only now, as SciPy would add a quarter of a second to every other fit.
+            from aftercast.training.counting import require_countable
+
+            require_countable(self.logs)
+        cut, episodic = (
+            cut_share(self.logs),
+            not self.logs.one_run and units.logs.rewards is not None,
+        )
+        task = Task(self.logs.schema, units.scaling, self.discount, self.horizon, cut, episodic)
+        emphasis = Emphasis.of(learner, task)
         key = (learner.needs_rewards, classifier, learner.encoding, learner.shift, emphasis)
         if key not in self._data:
             adapt = partial(_changed_like, self._lowest if classifier else self.logs, units.logs)
@@ -184,7 +199,10 @@ class Trainer:
         title = f"Training {type(course.learner).__name__}"
         with runtime.progress_bar(title, sum(course.counts)) as advance:
             outcomes = self._follow(course, seeds, advance)
-        return [self._finished(course, *outcome) for outcome in outcomes]
+        networks, curves = zip(*outcomes, strict=True)
+        return [
+            self._finished(course, networks[i :: len(seeds)], curves[i]) for i in range(len(seeds))
+        ]
 
     def _follow(
         self, course: _Course, seeds: Sequence[int], advance: Callable[[int], None]
@@ -203,7 +221,9 @@ class Trainer:
             )
 
         shapes = (course.plan.architecture, self.logs.schema, course.units.scaling)
-        fresh = [build(*shapes, seed, course.plan.state_value) for seed in seeds]
+        fresh = [
+            build(*shapes, seed, course.plan.state_value) for seed in course.member_seeds(seeds)
+        ]
         if (key := course.beginning(seeds)) is None:
             outcomes = run(0, fresh)
         else:
@@ -232,7 +252,7 @@ class Trainer:
         networks: Networks | None,
     ) -> None:
         if course.watch and networks:
-            course.watch(before + point["step"], self._finished(course, networks, {}))
+            course.watch(before + point["step"], self._finished(course, [networks], {}))
         for index, seed in enumerate(seeds):
             metrics = point_of(index, point) | {"step": before + point["step"]}
             if "value" in metrics:
@@ -240,15 +260,18 @@ class Trainer:
             origin = {"seed": seed, "trial": self._trials, "learner": course.learner.name}
             surroundings.current().report(origin | metrics)
 
-    def _finished(self, course: _Course, networks: Networks, curves: Curves) -> Trained:
+    def _finished(self, course: _Course, members: Sequence[Networks], curves: Curves) -> Trained:
         (logs, scaling, values_hold), curves = course.units, dict(curves)
         if "value" in curves:
             curves["value"] = [value and course.in_logged_units(value) for value in curves["value"]]
-        architecture, networks = course.plan.architecture, networks.deployed()
+        architecture = replace(course.plan.architecture, members=len(members))
+        networks = convened(members).deployed()
         if isinstance(networks.actor, IndifferentActor):
             architecture = replace(architecture, actor=())
         if isinstance(course.learner, Tabular):
-            table = counting.solve(logs, scaling, self.discount, course.learner)
+            from aftercast.training.counting import solve
+
+            table = solve(logs, scaling, self.discount, course.learner)
             architecture = replace(architecture, table_rows=len(table.keys))
             networks = networks._replace(table=table)
         if not values_hold:
