@@ -7,21 +7,20 @@ the results, so a stopped study resumes.
 """
 
 import argparse
-import itertools
 import os
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from results import OUT, add_record, print_table, read_records
+from results import OUT, Record, kept, print_table
 
 import aftercast as ac
 
 LOGGED_EPISODES, LOGGED_STEPS, TRIALS = 120, 500, 8
 # Each logged episode has one of these: the share of the controller's effort, and the noise.
 SKILLS = [(1.0, 0.3), (1.0, 1.0), (0.3, 0.5), (0.0, 0.7), (-0.3, 0.5)]
-LEARNERS = {"BC": ac.BC(components=3)} | {
+LEARNERS = {"BC": ac.BC(components=3), "Defaults": ac.CRR()} | {
     name: ac.CRR(filter=name, critic_weighted=True) for name in ("exp", "binary", "binary_max")
 }
 Controller = Callable[[np.ndarray], np.ndarray]
@@ -85,31 +84,28 @@ def score(domain: str, act: Controller) -> float:
     return 1000 * play(domain, act, 0, TRIALS, LOGGED_STEPS)["reward"].mean()
 
 
+def measure(task: str, learner: str, seed: int) -> Record:
+    policy = ac.fit(logs_of(task), LEARNERS[learner], seed=seed, evaluate=False).policy
+    # The same actor, without the critic's say.
+    plain = replace(policy, networks=policy.networks.without_chooser())
+    scores = {learner: score(task, plain.act)}
+    if policy.architecture.chooser:
+        scores[f"{learner}, critic-weighted"] = score(task, policy.act)
+    return {"scores": scores}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=[*TASKS])
     parser.add_argument("--seeds", type=int, default=2)
     args, path, rows = parser.parse_args(), OUT / "control.jsonl", []
-    for domain in args.tasks:
-        logs = logs_of(domain)
-        for seed, name in itertools.product(range(args.seeds), LEARNERS):
-            case = {"task": domain, "learner": name, "seed": seed}
-            if any(case.items() <= record.items() for record in read_records(path)):
-                continue
-            policy = ac.fit(logs, LEARNERS[name], seed=seed, evaluate=False).policy
-            # The same actor, without the critic's say.
-            plain = replace(policy, networks=policy.networks.without_chooser())
-            scores = {"plain": score(domain, plain.act)}
-            if name != "BC":
-                scores["critic-weighted"] = score(domain, policy.act)
-            add_record(path, case | {"scores": scores})
-        row = {"Task": domain, "Logs": round(1000 * logs.rewards.mean())}
-        row["Controller without noise"] = round(score(domain, TASKS[domain][1]))
-        found = [record for record in read_records(path) if record["task"] == domain]
-        for name, way in itertools.product(LEARNERS, ("plain", "critic-weighted")):
-            each = [r["scores"].get(way) for r in found if r["learner"] == name]
-            if None not in each:
-                row[f"{name}, {way}"] = " / ".join(f"{value:.0f}" for value in each)
+    for task in args.tasks:
+        row = {"Task": task, "Logs": round(1000 * logs_of(task).rewards.mean())}
+        row["Controller without noise"] = round(score(task, TASKS[task][1]))
+        for name in LEARNERS:
+            runs = [kept(path, measure, task=task, learner=name, seed=s) for s in range(args.seeds)]
+            for way in runs[0]["scores"]:
+                row[way] = " / ".join(f"{run['scores'][way]:.0f}" for run in runs)
         rows.append(row)
     print_table(rows)
 

@@ -1,5 +1,5 @@
 import sys
 
-from aftercast.cli import main
+from aftercast.cli import run
 
-sys.exit(main())
+sys.exit(run())

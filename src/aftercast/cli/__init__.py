@@ -1,5 +1,6 @@
 """The `aftercast` command. Each subcommand is imported only when it is called."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -44,6 +45,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _explain(f"Error: {error}", error)
         return 2 if isinstance(error, InputError) else 1
     return 0
+
+
+def run() -> int:
+    """`main`, as a process of its own, which can spare itself most collections of garbage.
+
+    Imports and tracing make many objects that last. Sweeping them, above all at exit, takes a
+    sixth of a short fit.
+    """
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _explain(message: str, error: BaseException) -> None:
