@@ -8,7 +8,7 @@ import pytest
 from samples import bandit, doses, one_step
 
 import aftercast as ac
-from aftercast.models.vision import randomly_shifted
+from aftercast.models.vision import Vision, randomly_shifted
 
 
 def fitted(logs, learner, **options):
@@ -174,3 +174,29 @@ def test_twelve_switches_are_learned_one_by_one():
     table = {f"action_{i}": column for i, column in enumerate(on.T)}
     logs = ac.read_logs(table | {"obs": x, "reward": 1.0 * (on == best).sum(1)}, one_step=True)
     assert np.mean(fitted(logs, ac.CRR()).act(x[:300]) == best[:300]) > 0.9
+
+
+def test_convolutions_and_their_gradients_equal_those_of_jax():
+    rng = np.random.default_rng(0)
+    eye = Vision((15, 13, 2), [(3, 4, 2), (5, 3, 2)], rng)
+    images, mix = rng.integers(256, size=(4, 15, 13, 2), dtype=np.uint8), rng.normal(size=(4, 64))
+
+    def reference(eye, images):
+        x = images / 127.5 - 1
+        for layer, (_, kernel, stride) in zip(eye.layers, eye.convolutions, strict=True):
+            # Where the stride divides the kernel, its weights lie in blocks of that size.
+            block = 1 if kernel % stride else stride
+            shape = (kernel // block, kernel // block, block, block, -1)
+            weight = layer.weight.reshape(shape).swapaxes(1, 2)
+            weight = weight.reshape(kernel, kernel, x.shape[-1], -1)
+            layout = ("NHWC", "HWIO", "NHWC")
+            x = jax.lax.conv_general_dilated(x, weight, (stride,) * 2, "VALID", None, None, layout)
+            x = jax.nn.relu(x + layer.bias)
+        return jax.numpy.tanh(eye.output.normalized(x.reshape(4, -1)))
+
+    def result(look):
+        with jax.default_matmul_precision("highest"):
+            found = jax.jit(jax.value_and_grad(lambda eye: (mix * look(eye, images)).sum()))(eye)
+        return np.concatenate([np.ravel(each) for each in jax.tree.leaves(found)])
+
+    assert result(Vision.__call__) == pytest.approx(result(reference), abs=1e-3)

@@ -1,6 +1,6 @@
 """Plain layers. They start from NumPy draws, which need no compiling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -31,12 +31,12 @@ class Dense(eqx.Module):
         self.weight = parameter(rng.uniform(-bound, bound, (inputs, outputs)))
         self.bias = parameter(rng.uniform(-bound, bound, outputs))
 
-    def __call__(self, x: Array, add: Callable[[Array, Array], Array] = jnp.add) -> Array:
+    def __call__(self, x: Array) -> Array:
         # Only wide products are worth rounding, and they follow the caller's choice of precision.
         precision = None if min(self.weight.shape) >= WIDE else "highest"
         # XLA's CPU products are quickest on plain matrices.
         product = jnp.dot(x.reshape(-1, x.shape[-1]), self.weight, precision=precision)
-        return add(product, self.bias).reshape(*x.shape[:-1], -1)
+        return (product + self.bias).reshape(*x.shape[:-1], -1)
 
     def normalized(self, x: Array) -> Array:
         """Layer normalisation. Centred weights centre the outputs, with no pass over the batch."""

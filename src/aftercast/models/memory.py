@@ -1,5 +1,7 @@
 """A recurrent layer over a window of steps."""
 
+from operator import itemgetter
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ from jax import Array
 from aftercast.models.layers import Dense
 
 WIDTH = 32
+_GATES = [slice(i * WIDTH, (i + 1) * WIDTH) for i in range(3)]
 
 
 class Memory(eqx.Module):
@@ -30,12 +33,16 @@ class Memory(eqx.Module):
     def __call__(self, features: Array, present: Array) -> Array:
         """(batch, steps, features) to the latest step's features beside the state."""
 
-        def step(state: Array, row: tuple[Array, Array]) -> tuple[Array, None]:
-            new, old = jnp.split(row[0], 3, -1), jnp.split(self.recurrent(state), 3, -1)
+        # A layer for each gate, as XLA does not vectorise a step that splits one product.
+        gates = [jax.tree.map(itemgetter((..., part)), self.recurrent) for part in _GATES]
+
+        def step(state: Array, row: tuple[list[Array], Array]) -> tuple[Array, None]:
+            new, old = row[0], [gate(state) for gate in gates]
             keep = jax.nn.sigmoid(new[0] + old[0] + np.array(self.retention, np.float32))
             proposal = jnp.tanh(new[2] + jax.nn.sigmoid(new[1] + old[1]) * old[2])
             return jnp.where(row[1][:, None], proposal + keep * (state - proposal), state), None
 
-        past = (self.incoming(features[:, :-1].swapaxes(0, 1)), present[:, :-1].T)
+        incoming = self.incoming(features[:, :-1].swapaxes(0, 1))
+        past = ([incoming[..., part] for part in _GATES], present[:, :-1].T)
         state, _ = jax.lax.scan(step, jnp.zeros((len(features), WIDTH)), past)
         return jnp.concatenate([features[:, -1], state], -1)

@@ -1,6 +1,7 @@
 """Images: uint8 until here, then convolutions."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -36,21 +37,29 @@ class Vision(eqx.Module):
     def __call__(self, images: Array) -> Array:
         x = images.reshape(-1, *images.shape[-3:]).astype(jnp.float32) / 127.5 - 1
         for layer, (_, kernel, stride) in zip(self.layers, self.convolutions, strict=True):
-            x = jax.nn.relu(layer(_patches(x, kernel, stride), _add_bias))
+            x = jax.nn.relu(_convolve(layer, _patches(x, kernel, stride)))
         features = jnp.tanh(self.output.normalized(x.reshape(len(x), -1)))
         return features.reshape(*images.shape[:-3], FEATURES)
 
 
 @jax.custom_vjp
-def _add_bias(product: Array, bias: Array) -> Array:
-    return product + bias
+def _convolve(layer: Dense, patches: Array) -> Array:
+    return layer(patches)
 
 
-# As a sum, the bias's gradient would have XLA piece the patches' gradient together a second time.
-_add_bias.defvjp(
-    lambda product, bias: (product + bias, None),
-    lambda _, gradient: (gradient, jnp.ones(len(gradient)) @ gradient),
-)
+def _gradients(operands: tuple[Dense, Array], outputs: Array) -> tuple[Dense, Array]:
+    """What JAX would derive, arranged as XLA's CPU products are quickest on so many rows."""
+    layer, patches = operands
+    outputs, dot = outputs.reshape(-1, len(layer.bias)), partial(jnp.dot, precision="highest")
+    # Over twice as fast as the transposed product, which XLA would choose but for the barrier.
+    weight = jax.lax.optimization_barrier(dot(outputs.T, patches.reshape(len(outputs), -1))).T
+    # As a sum, this would have XLA piece the outputs' gradient together a second time.
+    bias = dot(jnp.ones(len(outputs)), outputs)
+    own: Dense = eqx.tree_at(lambda each: (each.weight, each.bias), layer, (weight, bias))
+    return own, dot(outputs, layer.weight.T).reshape(patches.shape)
+
+
+_convolve.defvjp(lambda layer, patches: (layer(patches), (layer, patches)), _gradients)
 
 
 def _halving(side: int) -> list[tuple[int, int, int]]:
