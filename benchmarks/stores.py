@@ -69,7 +69,7 @@ def train(source: Path, stored: bool, steps: int) -> dict[str, object]:
     def mark(record: dict[str, int]) -> None:
         marks.append((record["step"], time.perf_counter()))
 
-    ac.fit(logs, ac.CRR(), steps=steps, evaluate=False, callback=mark)
+    ac.fit(logs, ac.CRR(members=1), steps=steps, evaluate=False, callback=mark)
     done, seconds = np.subtract(marks[-1], marks[0])
     whole = {"Rows": f"{len(logs):,}", "Seconds": round(time.perf_counter() - began)}
     return whole | {"Peak MB": peak(), "Updates a second": round(done / seconds)}

@@ -46,8 +46,8 @@ LEARNERS = {
     "Discrete BC, pixels": ac.BC(**SHARED | PIXELS),
     "Discrete CQL, pixels": ac.CQL(**CONSERVATIVE | PIXELS, critics=1),
     # No peer has anything like these.
-    "CRR, defaults": ac.CRR(),
-    "CRR, defaults, history=8": ac.CRR(history=8),
+    "CRR, defaults": ac.CRR(members=1),
+    "CRR, defaults, history=8": ac.CRR(members=1, history=8),
 }
 
 

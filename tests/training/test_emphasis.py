@@ -8,7 +8,7 @@ from aftercast.training import openings, surroundings
 from aftercast.training.emphasis import Emphasis
 from aftercast.training.journal import Journal
 from aftercast.training.openings import episode_values, favor
-from aftercast.training.trainer import Trainer
+from aftercast.training.trainer import Trainer, usual_steps
 from aftercast.training.units import measure
 
 EPISODES, LENGTH = 200, 110
@@ -153,11 +153,24 @@ def test_crr_is_a_committee_by_default_only_with_the_small_policy_of_a_long_cont
     for options in (
         {"members": 1},
         {"hidden": (8,)},
+        {"encoder": print},
         {"selective": False},
         {"critic_weighted": True},
     ):
         assert plan(ac.CRR(**options), task).members == 1
     assert plan(ac.CRR(), task._replace(horizon=10)).members == 1
+
+
+def test_the_deeper_policy_gets_more_passes_over_small_logs_and_no_more_over_large_ones():
+    assert [usual_steps(rows, 100, True) for rows in (1000, 25_600, 100_000, 180_000)] == [
+        5000,
+        19_500,
+        40_000,
+        45_700,
+    ]
+    trainer = Trainer(episodes(noise(3), HALF, HALF), 0.99, 0)
+    deep, wide = (trainer.steps_of(ac.BC(hidden=hidden))[0] for hidden in (None, (128, 128)))
+    assert deep / wide == pytest.approx(3, abs=0.03)
 
 
 @pytest.mark.parametrize(("length", "least", "most"), [(20, 0.95, 1), (600, 0, 0.01)])

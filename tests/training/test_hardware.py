@@ -3,8 +3,10 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import jax
 import numpy as np
 import platformdirs
 import pytest
@@ -13,7 +15,9 @@ from training import victims
 
 import aftercast as ac
 from aftercast.cli import main
-from aftercast.training import loop
+from aftercast.training import loop, surroundings
+from aftercast.training.journal import Journal
+from aftercast.training.trainer import Trainer
 
 LEARNER = ac.CRR(hidden=(8,))
 OPTIONS = "--observe x site --one-step --learner crr --hidden 8 --steps 60 --no-evaluate"
@@ -25,8 +29,8 @@ def logs(tmp_path, monkeypatch):
     doses(600).write_csv("logs.csv")
 
 
-def fit(seed=0, **options):
-    return ac.fit(one_step(doses(600)), LEARNER, steps=60, evaluate=False, seed=seed, **options)
+def fit(seed=0, learner=LEARNER, **options):
+    return ac.fit(one_step(doses(600)), learner, steps=60, evaluate=False, seed=seed, **options)
 
 
 def distance(policy, other):
@@ -92,6 +96,25 @@ def test_seeds_resume_together(monkeypatch, vectorised):
         assert resumed.curves == whole.curves
 
 
+@pytest.mark.parametrize("vectorised", [False, True])
+def test_a_committee_resumes_and_its_result_serves_other_hardware(monkeypatch, vectorised):
+    def train(shelf, stacked, **more):
+        monkeypatch.setattr(loop, "vectorises", lambda mesh: stacked)
+        with surroundings.changed(journal=Journal(shelf), **more):
+            trained = Trainer(one_step(doses(600)), 0.99, 0).train(replace(LEARNER, members=2), 60)
+        return np.concatenate([np.ravel(each) for each in jax.tree.leaves(trained.networks)])
+
+    victims.checkpoint_every_chunk(monkeypatch.setattr)
+    whole = train(finished := {}, vectorised)
+    with pytest.raises(ZeroDivisionError):
+        train(broken := {}, vectorised, report=lambda record: 1 / (record["step"] - 40))
+    assert broken
+    assert (train(dict(broken), vectorised) == whole).all()
+    assert train(dict(broken), not vectorised) == pytest.approx(whole, abs=0.01)
+    monkeypatch.setattr(loop, "advance", None)
+    assert (train(finished, not vectorised) == whole).all()
+
+
 def test_two_processes_of_two_devices_train_what_one_device_would():
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -108,11 +131,13 @@ def test_two_processes_of_two_devices_train_what_one_device_would():
     assert distance(ac.load_policy("host-0/run"), fit().policy) < 0.05
 
 
-def test_several_devices_train_what_one_would():
+@pytest.mark.parametrize("members", [1, 2])
+def test_several_devices_train_what_one_would(members):
     line = [sys.executable, "-m", "aftercast", *f"fit logs.csv {OPTIONS} --out run".split()]
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
-    subprocess.run([*line, "--devices", "3"], env=environment, check=True)
-    assert distance(ac.load_policy("run"), fit().policy) < 0.05
+    subprocess.run([*line, "--devices=3", f"--members={members}"], env=environment, check=True)
+    alone = fit(learner=replace(LEARNER, members=members))
+    assert distance(ac.load_policy("run"), alone.policy) < 0.05
 
 
 def test_ray_gives_the_same_runs_though_a_worker_dies(tmp_path):

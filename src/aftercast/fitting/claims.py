@@ -207,4 +207,4 @@ def _differences(then: Identity, now: Identity) -> str:
         else:
             old, new = (each.get("name") if isinstance(each, dict) else each for each in (old, new))
             found.append(printable(f"{name} was {old}, and is now {new}"))
-    return "; ".join(found)
+    return "; ".join(filter(None, found))

@@ -64,6 +64,13 @@ class FilteredRegression(Recipe):
         return (advantages >= -1e-6).astype(jnp.float32)
 
 
+def _convenes(settings: CRR, task: Task) -> bool:
+    """Only small networks are cheap enough to train several times unasked."""
+    small = task.deepens(settings) and settings.encoder is None
+    # A chooser would have too few draws from each of so many components.
+    return small and task.selects(settings) and not settings.critic_weighted
+
+
 def plan(settings: CRR, task: Task) -> Plan:
     temperature, n_step = task.in_critic_units(settings.temperature), task.n_step(settings.n_step)
     wary, bold = (
@@ -75,9 +82,7 @@ def plan(settings: CRR, task: Task) -> Plan:
         temperature, softness, settings.filter, settings.baseline_draws, settings.actor_every
     )
     length = 0.4 if task.steering else 0.8 if task.far_sighted else 1
-    # A chooser would have too few draws from each of a committee's components.
-    convenes = task.selects(settings) and task.deepens(settings) and not settings.critic_weighted
-    members = settings.members or (MEMBERS if convenes else 1)
+    members = settings.members or (MEMBERS if _convenes(settings, task) else 1)
     # Members need less precision, as their errors cancel.
     training = Phase(recipe, length if members == 1 else 0.75 * length, n_step)
     if not settings.critic_weighted:

@@ -190,7 +190,7 @@ class CRR(WithCritic):
     actor_every: int = 1
     """Critic updates for each update of the policy."""
     members: int | None = None
-    """Policies that train apart and act together. Unset: 3 for long continuous tasks, or 1."""
+    """Policies that train apart and act together. Unset: 3 in most long continuous tasks."""
     critic_weighted: bool = False
     """When acting, choose among the policy's draws by softmax(Q / temperature)."""
     draws: int = 16

@@ -34,6 +34,9 @@ class Entry(NamedTuple):
     def of(cls, step: int, points: list[dict[str, Any]], tree: Any) -> Self:
         return cls(step, points, [np.asarray(leaf, order="C") for leaf in jax.tree.leaves(tree)])
 
+    def fits(self, like: Any) -> bool:
+        return len(self.arrays) == len(jax.tree.leaves(like))
+
     def restored(self, like: Tree) -> Tree:
         tree: Tree = jax.tree.unflatten(jax.tree.structure(like), self.arrays)
         return tree

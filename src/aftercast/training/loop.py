@@ -52,21 +52,21 @@ def train_together(
         initial_state(recipe, *own, batch_size)
         for own in zip(firsts, schedules, starts, strict=True)
     ]
+    journal = surroundings.current().journal
+    emphases = [(replay.rows, replay.boldness) for replay in (firsts[:1] if shared else firsts)]
+    # Named and finished unstacked, so that a GPU worker's result serves a caller that has none.
+    call = journal and journal.call(recipe, starts, schedules, batch_size, emphases)
+    networks = [state.networks for state in states]
     if shared and len(starts) > 1 and vectorises(mesh):
         states = [seeds.stacked(states)]
         schedules = [schedule._replace(seed=np.array([each.seed for each in schedules], np.int32))]
     step, points, blank = 0, list[Point](), states[0].totals
 
-    journal = surroundings.current().journal
-    emphases = [(replay.rows, replay.boldness) for replay in (firsts[:1] if shared else firsts)]
-    call = journal and journal.call(recipe, starts, schedules, batch_size, emphases)
-    networks = [state.networks for state in states]
     if call and (entry := call.load()):
-        step, points = entry.step, entry.points
-        if step == schedule.steps:
-            networks = entry.restored(networks)
-        else:
-            states = entry.restored(states)
+        if entry.step == schedule.steps:
+            step, points, networks = entry.step, entry.points, entry.restored(networks)
+        elif entry.fits(states):
+            step, points, states = entry.step, entry.points, entry.restored(states)
         on_progress(step)
         for point in points:
             on_point(point, None)
@@ -93,6 +93,8 @@ def train_together(
                 points.append(_point([totals for _, totals in results], step, points, schedule))
                 states = [state._replace(totals=blank) for state in states]
                 on_point(points[-1], networks[0])
+            if step == schedule.steps and len(networks) < len(starts):
+                networks = seeds.unstacked(jax.device_get(networks[0]), len(starts))
             if call and step == schedule.steps:
                 call.save(Entry.of(step, points, networks))
             elif call and call.due():
@@ -102,8 +104,6 @@ def train_together(
     networks = jax.device_get(networks)
     for weights in jax.tree.leaves(networks):
         require_finite("networks' weight", weights, schedule.steps, schedule)
-    if len(networks) < len(starts):
-        networks = seeds.unstacked(networks[0], len(starts))
     return [
         (jax.device_put(own), _curves([point_of(index, point) for point in points]))
         for index, own in enumerate(networks)

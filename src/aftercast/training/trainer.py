@@ -32,7 +32,7 @@ from aftercast.training.returns import cut_share, horizon
 from aftercast.training.streaming import Rotations
 from aftercast.training.units import measure, value_bounds
 
-MOST_STEPS = 50_000
+MOST_STEPS, PRECISE_STEPS = 50_000, 40_000
 MEMBER_STRIDE = 104_395_301  # between members' seeds, so that nearby seeds share none
 
 
@@ -47,12 +47,13 @@ class Trained(NamedTuple):
 Watch = Callable[[int, Trained], None]
 
 
-def usual_steps(rows: int, reach: float) -> int:
+def usual_steps(rows: int, reach: float, precise: bool = False) -> int:
     """More passes for longer horizons, where values travel further; few for one-step logs,
     where more passes only fit the rewards' noise."""
-    passes = 6.5 * np.sqrt(reach)
-    fewest = 500 * np.sqrt(reach)
-    return int(round(np.clip(passes * rows / 256, min(fewest, 6000), MOST_STEPS), -2))
+    steps, fewest = 6.5 * np.sqrt(reach) * rows / 256, min(500 * np.sqrt(reach), 6000)
+    if precise:  # which takes updates, however few the rows
+        steps = max(steps, min(3 * steps, PRECISE_STEPS))
+    return int(round(np.clip(steps, fewest, MOST_STEPS), -2))
 
 
 class _Course(NamedTuple):
@@ -109,8 +110,7 @@ class Trainer:
         runtime.use_compilation_cache()
         self.logs, self.discount, self.seed, self.shards = logs, discount, seed, shards or [logs]
         self.scaling, self.horizon = measure(logs, discount), horizon(logs, discount)
-        rows = sum(map(len, self.shards))
-        self.usual_steps = min(usual_steps(rows, self.horizon), most_steps or MOST_STEPS)
+        self.most_steps = most_steps or MOST_STEPS
         self._lowest = logs  # the shard whose values could fall furthest
         if shards:
             # Values are clipped to these bounds, so a rare reward in any shard must widen them.
@@ -154,7 +154,7 @@ class Trainer:
         worthwhile = len(tasks) > 1 and len(self.shards) == 1
         if worthwhile:
             jobs = [
-                partial(_task, learners, seed, steps, self.discount, self.usual_steps)
+                partial(_task, learners, seed, steps, self.discount, self.most_steps)
                 for learners, seed in tasks
             ]
             cluster.work_ahead(jobs, self.logs)
@@ -189,8 +189,9 @@ class Trainer:
                 emphasis,
             )
         planned = plan(learner, task)
+        usual = usual_steps(sum(map(len, self.shards)), self.horizon, task.deepens(learner))
         ends = np.cumsum([0, *(phase.length for phase in planned.phases)])
-        ends = np.ceil(ends * (steps / ends[-1] if steps else self.usual_steps) - 1e-6)
+        ends = np.ceil(ends * (steps / ends[-1] if steps else min(usual, self.most_steps)) - 1e-6)
         counts = np.diff(ends).astype(int).tolist()
         return _Course(learner, planned, counts, units, self._data[key], task.usual_rate(learner))
 
