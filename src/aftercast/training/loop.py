@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -12,7 +13,12 @@ from aftercast.learners.recipe import Recipe
 from aftercast.models.networks import Networks
 from aftercast.training import devices, seeds, surroundings
 from aftercast.training.journal import Entry
-from aftercast.training.runtime import make_room_for_programs, side_by_side, training_precision
+from aftercast.training.runtime import (
+    even_slices,
+    make_room_for_programs,
+    side_by_side,
+    training_precision,
+)
 from aftercast.training.sampling import Replay
 from aftercast.training.streaming import Rotation
 from aftercast.training.updates import Schedule as Schedule
@@ -72,9 +78,12 @@ def train_together(
             on_point(point, None)
 
     def run_chunk(replay: Replay, own: Schedule, state: State) -> tuple[State, dict[str, Any]]:
-        with jax.default_matmul_precision(training_precision()):
-            state, totals = advance(recipe, replay, own, state, (start, step), batch_size, mesh)
-        return state, jax.device_get(totals)
+        ends = np.linspace(start, step, even_slices(len(states)) + 1).astype(int).tolist()
+        for span in pairwise(ends):
+            with jax.default_matmul_precision(training_precision()):
+                state, totals = advance(recipe, replay, own, state, span, batch_size, mesh)
+            totals = jax.device_get(totals)  # waits, so that another model has its turn
+        return state, totals
 
     # Placed as `advance` returns them, so that it compiles once.
     recipe, states, blank = devices.replicated((recipe, states, blank), mesh)

@@ -1,6 +1,7 @@
 """The surroundings of a run: the compilation cache, the processor and the progress bar."""
 
 import gc
+import math
 import os
 import sys
 import time
@@ -48,14 +49,17 @@ def make_room_for_programs() -> None:
 
 
 def side_by_side(function: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
-    """`map`, on threads. Compiled programs run without Python's lock.
-
-    Three on two cores end sooner by sharing them than by taking turns.
-    """
+    """`map`, on threads. Compiled programs run without Python's lock, one on each core."""
     if len(arguments[0]) == 1:
         return list(map(function, *arguments))
-    with ThreadPoolExecutor(min(len(arguments[0]), 2 * (os.cpu_count() or 1))) as threads:
+    with ThreadPoolExecutor(len(arguments[0])) as threads:
         return list(threads.map(function, *arguments))
+
+
+def even_slices(jobs: int) -> int:
+    """The parts to cut each job into, so that no core is idle while the last of them runs."""
+    cores = os.cpu_count() or 1
+    return 1 if jobs <= cores else cores // math.gcd(jobs, cores)
 
 
 @cache
