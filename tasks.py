@@ -15,7 +15,7 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 # Each task's extras, and its commands.
 TASKS = {
-    "demo": ("", ["aftercast demo"]),
+    "demo": ("[onnx]", ["aftercast demo"]),
     "test": ("[dev]", ["pytest --numprocesses auto --maxprocesses 4 --dist worksteal"]),
     "lint": ("[dev]", ["ruff check", "ruff format --check", "lint-imports", "mypy"]),
 }

@@ -32,7 +32,7 @@ def test_naming_a_role_turns_its_convention_off(table):
 
 def test_missing_roles_are_asked_for_together(refusal):
     message = refusal({"price": [1], "choice": ["a"]})
-    for part in "--observe", "--action", "--episode", "--one-step", "'price', 'choice'":
+    for part in "--observe", "--action", "--reward", "--episode", "--one-step", "'price', 'choice'":
         assert part in message
 
 

@@ -76,7 +76,7 @@ def test_a_failed_write_leaves_the_old_run_whole(run, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("policy.json", lambda text: text.replace(b'"format": 2', b'"format": 99'), "Upgrade"),
+        ("policy.json", lambda text: text.replace(b'"format": ', b'"format": 9', 1), "Upgrade"),
         ("policy.json", lambda text: text[:-20], "damaged"),
         ("policy.json", lambda text: text.replace(b"128", b"64"), "damaged"),
         ("policy.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),

@@ -150,7 +150,7 @@ class Appraiser:
 
         def last_with(effective: int) -> bool:
             scarce = total**2 <= effective * squares
-            return len(mass) == 1 or mass[scarce].sum() <= NEGLIGIBLE_FUTURE * mass.sum()
+            return len(mass) == 1 or bool(mass[scarce].sum() <= NEGLIGIBLE_FUTURE * mass.sum())
 
         if not last_with(FEWEST_EFFECTIVE):
             appraisal.unbounded |= {"is", "wis", "dr"}

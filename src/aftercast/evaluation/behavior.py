@@ -76,7 +76,7 @@ class DiscreteBehavior:
         miss = max(ratio.mean() - 1, 1 - unsupported.mean() - ratio.mean())
         expected_squares = np.sum(choices**2 / np.where(chances < floor, np.inf, chances))
         noise = np.sqrt(max(np.sum(ratio**2), expected_squares)) / len(ratio)
-        return Overlap(ratio, unsupported, logged is not None and miss > max(0.1, 5 * noise))
+        return Overlap(ratio, unsupported, logged is not None and bool(miss > max(0.1, 5 * noise)))
 
 
 class ContinuousBehavior:

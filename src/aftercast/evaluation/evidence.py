@@ -105,7 +105,7 @@ def situations(logs: Logs, steps: int) -> Hashes:
     hashes = own
     if steps > 1:
         before, depth = pasts(logs)
-        for _ in range(min(steps - 1, depth.max())):
+        for _ in range(min(steps - 1, int(depth.max()))):
             hashes = row_hashes(own, np.where(depth > 0, hashes[before], 0))
     return hashes
 

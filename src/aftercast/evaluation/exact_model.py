@@ -48,13 +48,13 @@ def exact_model(
     share = own + borrowed
 
     flow = sparse.csc_array((share * evidence.carry, (state, following)), (count, count))
-    system = splu(sparse.eye_array(count, format="csc") * (1 + 1e-14) - flow)
+    system = splu(sparse.eye_array(int(count), format="csc") * (1 + 1e-14) - flow)
     visited = seen.sum(1)
     typical = logged_returns(evidence.logs, evidence.discount).mean()
     value = system.solve(
         np.where(visited, np.bincount(state, share * evidence.reward, count), typical)
     )
-    occupancy = system.solve(np.bincount(state, evidence.start, count), "T")  # type: ignore[call-overload]
+    occupancy = system.solve(np.bincount(state, evidence.start, count), "T")  # type: ignore[call-overload, unused-ignore]
 
     target = evidence.reward + evidence.carry * value[following]
     of_pair, of_state = means(pair, in_pair, target), means(state, in_state, target)

@@ -214,6 +214,9 @@ def _check_complete(table: Table, roles: Roles) -> None:
             f"If that varies, {flags}. If one flag covers both, make it the terminal and add "
             f"{option('time_limit', 200)} with your limit"
         )
+    if not (roles.action or roles.reward or roles.cost or roles.action_cost):
+        # Reading needs none, but whoever is asked for the action will be asked for this next.
+        needs.append(f"What came of it, if that was logged? {option('reward')} or {option('cost')}")
     if needs:
         questions = "".join(f"\n- {need}." for need in needs)
         raise table.error(

@@ -37,7 +37,7 @@ def prepared(logs: Logs, scaling: Scaling, discount: float, learner: ClassifierA
             )
         # Episodes of one length all gain the same, but a value's share depends on its step.
         highest -= ongoing * logs.starts[1]
-        logs, ongoing = replace(logs, rewards=(rewards := rewards - ongoing)), 0
+        logs, ongoing = replace(logs, rewards=(rewards := rewards - ongoing)), np.float64(0)
     # Every value rises by the same amount, as if an ended episode went on paying the shift.
     zero = min(ongoing and ongoing / (1 - discount), rewards[logs.terminal].min(initial=0))
     typical = float(logged_returns(logs, discount).mean() - zero) or 1.0

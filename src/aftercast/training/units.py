@@ -11,11 +11,11 @@ SAMPLE_ROWS = 100_000
 
 def measure(logs: Logs, discount: float) -> Scaling:
     returns = logged_returns(logs, discount)
-    center, scale = returns.mean(), returns.std()
+    center, scale = float(returns.mean()), float(returns.std())
     if scale <= 1e-6 * abs(center):
         scale = abs(center) or 1.0
     bounds = value_bounds(logs, discount)
-    margin = max(np.ptp(returns), scale) / 4
+    margin = max(float(np.ptp(returns)), scale) / 4
     return Scaling(
         *standardizer(logs.observations.numbers[: len(logs.actions)]),
         np.array(logs.schema.observation.may_be_missing, bool),

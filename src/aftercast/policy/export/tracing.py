@@ -64,7 +64,7 @@ class _Tracer:
         if name in _WRAPPERS:
             return self.follow(equation.params[_WRAPPERS[name]], operands)
         if name == "scan":
-            return self._unrolled(operands, **equation.params)
+            return self._unrolled(equation, operands)
         if not any(each.size for each in results):
             return [np.zeros(each.shape, each.dtype) for each in results]
         if not any(isinstance(each, Value) for each in operands):
@@ -88,10 +88,11 @@ class _Tracer:
         self._shortcuts.note(made, call, operands)
         return [made]
 
-    def _unrolled(
-        self, operands: list[Operand], jaxpr: Any, length: int, reverse: bool, **counts: Any
-    ) -> list[Operand]:
-        fixed, carried = _scan_counts(counts)
+    def _unrolled(self, equation: Any, operands: list[Operand]) -> list[Operand]:
+        jaxpr, length, reverse = itemgetter("jaxpr", "length", "reverse")(equation.params)
+        # JAX's releases state these counts in different ways, but the shapes always show them.
+        carried = _unstacked(equation.outvars, jaxpr.out_avals)
+        fixed = _unstacked(equation.invars, jaxpr.in_avals) - carried
         state, steps = operands[fixed : fixed + carried], []
         for step in range(length)[:: -1 if reverse else 1]:
             now = [
@@ -104,6 +105,6 @@ class _Tracer:
         return [*state, *(joined(self._graph, parts, 0) for parts in stacks)]
 
 
-def _scan_counts(parameters: dict[str, Any]) -> tuple[int, int]:
-    """How many of a scan's operands are constant, and how many are carried."""
-    return parameters["num_consts"], parameters["num_carry"]
+def _unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+    """How many of a scan's variables have no axis of steps."""
+    return sum(each.aval.ndim == body.ndim for each, body in zip(outer, inner, strict=True))
