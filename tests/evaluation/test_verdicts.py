@@ -8,6 +8,7 @@ import pytest
 from samples import bandit, doses, one_step
 
 import aftercast as ac
+from aftercast.evaluation import appraisal
 
 
 def best(rows):
@@ -92,6 +93,23 @@ def test_actions_that_were_never_tried_somewhere_are_unsupported(shape):
     found = ac.evaluate(always_up, one_step(frame))
     assert found.unsupported == pytest.approx(1 / 3, abs=0.1)
     assert (found.verdict, found.gain.low) == ("cannot tell", None)
+
+
+def test_without_bounds_a_correction_that_is_all_noise_is_not_the_headline(monkeypatch):
+    rng, model = np.random.default_rng(0), appraisal.neural_model
+    action = rng.uniform(-1, 1, (2000, 2))
+    logs = {"obs": rng.normal(size=2000), "action": action, "reward": action.sum(1)}
+    logs = ac.read_logs(logs | {"episode": np.arange(2000) // 20}, ends="timeout")
+
+    def judged():
+        return ac.evaluate(lambda rows: np.full((len(rows), 2), 0.5), logs, discount=0.99)
+
+    assert judged().headline == "balanced"
+    wild = rng.normal(0, 1e6, 2000)
+    monkeypatch.setattr(appraisal, "neural_model", lambda *a: model(*a)._replace(weights=wild))
+    found = judged()
+    assert (found.headline, found.verdict, found.gain.low) == ("fqe", "cannot tell", None)
+    assert found.policy.value == found.estimators["fqe"].value
 
 
 def test_a_continuous_action_of_several_parts_gets_no_bound_over_a_long_horizon():

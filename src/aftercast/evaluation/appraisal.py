@@ -33,6 +33,7 @@ AMPLE_EFFECTIVE = 100
 # Shares of a network's correction, and of a continuous gain, that may remain as bias.
 LEFT_OF_CORRECTION = 0.25
 LEFT_OF_GAIN = 0.1
+MOST_NOISE = 10  # in deviations of the logged returns
 
 
 @dataclass
@@ -242,6 +243,9 @@ class Appraiser:
             f"reached, and over about {steps:.0f} steps the logs cannot rule that out. Confirm the "
             "estimate in a small trial, or use a lower discount if only the near future matters.",
         )
+        # Only a value is shown now, and nothing beside it would say that it is all noise.
+        if min(appraisal.estimate.margins()) > MOST_NOISE * self.evidence.spread:
+            appraisal.headline = "fqe"
 
 
 def _effective_stretches(evidence: Evidence, weights: Floats) -> float:
