@@ -95,11 +95,15 @@ def test_actions_that_were_never_tried_somewhere_are_unsupported(shape):
     assert (found.verdict, found.gain.low) == ("cannot tell", None)
 
 
-def test_without_bounds_a_correction_that_is_all_noise_is_not_the_headline(monkeypatch):
-    rng, model = np.random.default_rng(0), appraisal.neural_model
+def two_part_actions(rng):
     action = rng.uniform(-1, 1, (2000, 2))
     logs = {"obs": rng.normal(size=2000), "action": action, "reward": action.sum(1)}
-    logs = ac.read_logs(logs | {"episode": np.arange(2000) // 20}, ends="timeout")
+    return ac.read_logs(logs | {"episode": np.arange(2000) // 20}, ends="timeout")
+
+
+def test_without_bounds_a_correction_that_is_all_noise_is_not_the_headline(monkeypatch):
+    rng, model = np.random.default_rng(0), appraisal.neural_model
+    logs = two_part_actions(rng)
 
     def judged():
         return ac.evaluate(lambda rows: np.full((len(rows), 2), 0.5), logs, discount=0.99)
@@ -114,9 +118,7 @@ def test_without_bounds_a_correction_that_is_all_noise_is_not_the_headline(monke
 
 def test_a_continuous_action_of_several_parts_gets_no_bound_over_a_long_horizon():
     rng = np.random.default_rng(0)
-    action = rng.uniform(-1, 1, (2000, 2))
-    logs = {"obs": rng.normal(size=2000), "action": action, "reward": action.sum(1)}
-    logs = ac.read_logs(logs | {"episode": np.arange(2000) // 20}, ends="timeout")
+    logs = two_part_actions(rng)
     near, far = (
         ac.evaluate(lambda rows: np.full((len(rows), 2), 0.5), logs, discount=discount)
         for discount in (0.8, 0.99)

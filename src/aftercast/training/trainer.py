@@ -170,10 +170,8 @@ class Trainer:
             from aftercast.training.counting import require_countable
 
             require_countable(self.logs)
-        cut, episodic = (
-            cut_share(self.logs),
-            not self.logs.one_run and units.logs.rewards is not None,
-        )
+        cut = cut_share(self.logs)
+        episodic = not self.logs.one_run and units.logs.rewards is not None
         task = Task(self.logs.schema, units.scaling, self.discount, self.horizon, cut, episodic)
         emphasis = Emphasis.of(learner, task)
         key = (learner.needs_rewards, classifier, learner.encoding, learner.shift, emphasis)
